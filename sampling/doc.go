@@ -1,0 +1,2 @@
+// Package sampling holds the building blocks of Monte Carlo methods.
+package sampling
