@@ -1,0 +1,212 @@
+package seqio
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/latent/latent/ssm"
+)
+
+// sheet is a table of text whose header has been found.
+type sheet struct {
+	Options
+	// names has an entry for each column, which is empty if the header's cell is.
+	names []string
+	// rows holds the data; it may include empty rows.
+	rows []record
+}
+
+// name returns the name of column j in results and errors.
+func (s *sheet) name(j int) string {
+	if s.names[j] == "" {
+		return "column " + strconv.Itoa(j+1)
+	}
+	return s.names[j]
+}
+
+func (s *sheet) cellError(row record, j int, format string, args ...any) error {
+	return lineError(row.line, "%.40q in %.40q %s", row.cell(j), s.name(j), fmt.Sprintf(format, args...))
+}
+
+// fold returns the form in which names are compared.
+func fold(name string) string { return strings.ToLower(norm.NFKC.String(strings.TrimSpace(name))) }
+
+func newSheet(records []record, o Options) (*sheet, error) {
+	s := &sheet{Options: o}
+	var sample []record
+	for _, r := range records {
+		if r.width() > 0 {
+			if sample = append(sample, r); len(sample) == sampleSize {
+				break
+			}
+		}
+	}
+	header, firstLine, err := s.findHeader(sample)
+	if err != nil {
+		return nil, err
+	}
+	s.rows = slices.DeleteFunc(records, func(r record) bool { return r.line < firstLine })
+	for len(s.rows) > 0 && s.rows[len(s.rows)-1].width() == 0 && len(s.rows[len(s.rows)-1].cells) > 1 {
+		s.rows = s.rows[:len(s.rows)-1]
+	}
+	first := slices.IndexFunc(s.rows, func(r record) bool { return r.width() > 0 && !isComment(r) })
+	if first < 0 {
+		return nil, errNoRows
+	}
+	if header.cells == nil {
+		s.names = make([]string, len(s.rows[first].cells))
+		return s, nil
+	}
+	for _, name := range header.cells {
+		s.names = append(s.names, norm.NFC.String(strings.TrimPrefix(strings.TrimPrefix(name, "# "), textMark)))
+	}
+	return s, nil
+}
+
+var errNoRows = fmt.Errorf("%w: the table has no rows of numbers", ssm.ErrData)
+
+func isComment(r record) bool { return r.cell(0) == "#" || strings.HasPrefix(r.cell(0), "# ") }
+
+// profile counts what a row has in the columns that mostly hold values.
+type profile struct{ values, words, empty int }
+
+// profiles judges the columns by the later half of the rows, clear of any titles.
+func (s *sheet) profiles(rows []record) (profiles []profile, columns int) {
+	var balance []int
+	for _, r := range rows[len(rows)/2:] {
+		balance = append(balance, make([]int, max(0, len(r.cells)-len(balance)))...)
+		for j, cell := range r.cells {
+			if isValue(cell) {
+				balance[j] += 2
+			} else if !s.isMissing(cell) {
+				balance[j]--
+			}
+		}
+	}
+	profiles = make([]profile, len(rows))
+	for j := range balance {
+		if balance[j] <= 0 {
+			continue
+		}
+		columns++
+		for i, r := range rows {
+			switch cell := r.cell(j); {
+			case isValue(cell):
+				profiles[i].values++
+			case !s.isMissing(cell):
+				profiles[i].words++
+			case cell == "" && j > 0: // The index column of a data frame has no name.
+				profiles[i].empty++
+			}
+		}
+	}
+	return profiles, columns
+}
+
+// findHeader returns the header, which has no cells if there is none, and the
+// line from which on there is only data. rows are the first that are not empty.
+func (s *sheet) findHeader(rows []record) (header record, firstLine int, err error) {
+	profiles, columns := s.profiles(rows)
+	if columns == 0 && (s.HeaderLine <= 0 || len(rows) == 0) {
+		return header, 0, errNoRows
+	}
+	// Titles and header stand above the first row that is plainly data.
+	plain := slices.IndexFunc(profiles, func(p profile) bool { return p.words == 0 && p.values >= min(2, columns) })
+	if plain < 0 {
+		plain = len(rows)
+	}
+	at := 0
+	switch {
+	case s.HeaderLine == NoHeader:
+		at = -1
+	case s.HeaderLine == 0:
+		if at, err = s.chooseHeader(rows[:plain], profiles[:plain]); err != nil {
+			return header, 0, err
+		}
+	}
+	if at >= 0 {
+		header, firstLine = rows[at], rows[at].line+1
+		if next := at + 1; next < plain && profiles[next].values == 0 && profiles[next].words > 0 && columns > 1 {
+			firstLine = rows[next].line + 1 // a row of units
+		}
+		return header, firstLine, nil
+	}
+	first := slices.IndexFunc(profiles, func(p profile) bool { return p.values > 0 })
+	if s.HeaderLine == 0 {
+		if above := first - 1; above >= 0 && rows[above].line+1 == rows[first].line && !isComment(rows[above]) && profiles[above].words > 0 {
+			return rows[above], rows[first].line, nil
+		}
+		if names, err := numbersAreNames(rows[first:]); names || err != nil {
+			return rows[first], rows[first].line + 1, err
+		}
+	}
+	for first > 0 && profiles[first-1].words == 0 && len(rows[first-1].cells) == len(rows[first].cells) && !isComment(rows[first-1]) {
+		first-- // a row of missing values
+	}
+	return header, rows[first].line, nil
+}
+
+// chooseHeader returns the index of the header among the rows above the data, or -1.
+func (s *sheet) chooseHeader(rows []record, profiles []profile) (int, error) {
+	named, worded, previous := -1, -1, -1
+	for i, p := range profiles {
+		if p.empty > 0 || p.words == 0 {
+			continue
+		}
+		// Only the first of a header's names need be a word: "date,101,102".
+		if p.values == 0 || p.words == 1 && !isValue(rows[i].cell(0)) && s.isKnownName(rows[i].cell(0)) && worded < 0 {
+			if previous, worded = worded, i; slices.ContainsFunc(rows[i].cells, s.isKnownName) && (named < 0 || rows[named].line+1 < rows[i].line || profiles[named].values > 0) {
+				named = i
+			}
+		}
+	}
+	if previous < 0 || rows[previous].line+1 < rows[worded].line || isComment(rows[previous]) {
+		return worded, nil
+	}
+	if named >= previous {
+		return named, nil
+	}
+	return 0, lineError(rows[previous].line, "both this line and the next could be the column names; set Options.HeaderLine, or remove one")
+}
+
+// isKnownName reports whether a cell is a name that the options or the defaults look for.
+func (s *sheet) isKnownName(cell string) bool {
+	name := fold(cell)
+	is := func(other string) bool { return other != "" && fold(other) == name }
+	return slices.Contains(timeNames, baseName(cell)) || slices.Contains(idNames, name) || is(s.Time) || is(s.ID) ||
+		slices.ContainsFunc(s.Observations, is) || slices.ContainsFunc(s.Controls, is)
+}
+
+// numbersAreNames reports whether a first row of numbers is a header, such as one
+// of sensor ids: distinct whole numbers that dwarf all those below. Distinct whole
+// numbers above fractions could be either.
+func numbersAreNames(rows []record) (bool, error) {
+	width := rows[0].width()
+	if width < 2 || len(rows) < 3 {
+		return false, nil
+	}
+	seen, dwarfs, fractions := map[int]bool{}, true, 0
+	for j, cell := range rows[0].cells[:width] {
+		n, err := strconv.Atoi(cell)
+		if whole := err == nil; !whole || seen[n] {
+			return false, nil
+		}
+		seen[n] = true
+		for _, r := range rows[1:] {
+			v, _ := parseNumber(strings.ReplaceAll(r.cell(j), ",", "."), '.')
+			dwarfs = dwarfs && float64(n) > 100*math.Abs(v)
+			if v != math.Trunc(v) {
+				fractions++
+			}
+		}
+	}
+	if !dwarfs && 4*fractions > 3*width*(len(rows)-1) {
+		return false, lineError(rows[0].line, "these whole numbers could be column names or data; set Options.HeaderLine to %d or to NoHeader", rows[0].line)
+	}
+	return dwarfs, nil
+}

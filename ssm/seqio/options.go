@@ -1,0 +1,114 @@
+package seqio
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/latent/latent/ssm"
+)
+
+// The limits that apply unless [Options] sets others.
+const (
+	DefaultMaxBytes = 256 << 20
+	DefaultMaxCells = 1 << 26
+)
+
+// Options says how to read a table. The zero value works it out from the file.
+// Column names match whatever their case; the columns of a file without a header
+// are called "column 1", "column 2" and so on.
+type Options struct {
+	// Observations names the columns of X, in order. The default is every column
+	// of numbers that has no other role.
+	Observations []string
+	// Controls names the columns of U, in order. They can have no gaps.
+	Controls []string
+	// Time names the time column. The default is the first column of dates, or
+	// else one with a name such as "time", "year" or "step".
+	Time string
+	// NoTime takes the rows in the order of the file, and no column as their time.
+	NoTime bool
+	// ID names the column that says which sequence a row belongs to. The default
+	// is one with a name such as "id", "series" or "trial", if its values repeat.
+	ID string
+
+	// Spacing says how times become steps.
+	Spacing Spacing
+	// Step is the length of a step for times that are plain numbers, or in months
+	// for monthly, quarterly and yearly dates. Interval is the same for other
+	// dates. The default is the usual distance between rows.
+	Step     float64
+	Interval time.Duration
+	// DateLayout is the form of the times, as for [time.Parse]: "2/1/2006" puts
+	// the day first.
+	DateLayout string
+
+	// Delimiter separates cells. The default is whichever of comma, semicolon,
+	// tab, bar and space does.
+	Delimiter rune
+	// Decimal is the decimal mark, '.' or ','.
+	Decimal rune
+	// HeaderLine is the line of the column names, counted from 1, or [NoHeader].
+	HeaderLine int
+	// Missing lists further spellings of a missing value, such as "-999".
+	Missing []string
+	// EmptyRows says what an empty row amid the data is, in a table without times
+	// or ids. Other tables skip empty rows.
+	EmptyRows EmptyRows
+
+	// MaxBytes limits the size of the input, and MaxCells the number of its cells
+	// and that of the values in the result, skipped steps included.
+	MaxBytes, MaxCells int
+}
+
+// NoHeader is the [Options.HeaderLine] of a file without column names.
+const NoHeader = -1
+
+// Spacing is a way to turn the times of rows into steps.
+type Spacing int
+
+const (
+	// Even puts the rows on an even grid, with a row of NaN for each skipped step.
+	// A row more than a twentieth of a step off the grid is an error.
+	Even Spacing = iota
+	// Uneven makes each row a step, and sets [ssm.Sequence.Durations] in units of
+	// [Options.Step] or [Options.Interval], which here default to 1 and to a day.
+	Uneven
+	// Consecutive makes each row a step of length 1, as suits trading days.
+	Consecutive
+)
+
+// EmptyRows is a meaning of an empty row in a table without times.
+type EmptyRows int
+
+const (
+	// RefuseEmpty makes it an error, because a wrong guess would shift all later steps.
+	RefuseEmpty EmptyRows = iota
+	// SkipEmpty leaves it out.
+	SkipEmpty
+	// KeepEmpty makes it a step at which nothing was observed.
+	KeepEmpty
+)
+
+// withDefaults checks o and fills in its limits.
+func (o Options) withDefaults() (Options, error) {
+	var fault string
+	switch {
+	case o.NoTime && o.Time != "":
+		fault = "Time and NoTime are both set"
+	case o.Spacing < Even || o.Spacing > Consecutive || o.EmptyRows < RefuseEmpty || o.EmptyRows > KeepEmpty:
+		fault = "Spacing or EmptyRows is none of its constants"
+	case !(o.Step >= 0) || math.IsInf(o.Step, 1) || o.Interval < 0 || o.Step > 0 && o.Interval > 0:
+		fault = "at most one of Step and Interval can be set, to a positive length"
+	case o.Decimal != 0 && o.Decimal != '.' && o.Decimal != ',':
+		fault = "Decimal is neither '.' nor ','"
+	case o.HeaderLine < NoHeader || o.MaxBytes < 0 || o.MaxCells < 0:
+		fault = "HeaderLine, MaxBytes or MaxCells is negative"
+	default:
+		o.MaxBytes = min(cmp.Or(o.MaxBytes, DefaultMaxBytes), math.MaxInt-1)
+		o.MaxCells = cmp.Or(o.MaxCells, DefaultMaxCells)
+		return o, nil
+	}
+	return o, fmt.Errorf("%w: %s", ssm.ErrSettings, fault)
+}

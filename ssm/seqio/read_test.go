@@ -1,0 +1,255 @@
+package seqio
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/latent/latent/ssm"
+)
+
+// show writes a table as "names: id time=values/controls+duration ... next time".
+func show(t *Table) string {
+	var b strings.Builder
+	b.WriteString(strings.Join(t.Observations, ",") + ":")
+	for i, s := range t.Sequences {
+		if t.IDs[i] != "" {
+			fmt.Fprintf(&b, " <%s>", t.IDs[i])
+		}
+		for step := range s.Len() {
+			fmt.Fprintf(&b, " %s=%v", t.Timelines[i].Label(step), s.X.RawRowView(step))
+			if s.U != nil {
+				fmt.Fprintf(&b, "/%v", s.U.RawRowView(step))
+			}
+			if s.Durations != nil {
+				fmt.Fprintf(&b, "+%v", s.Durations[step])
+			}
+		}
+		fmt.Fprintf(&b, " %s", t.Timelines[i].Label(s.Len()))
+	}
+	return b.String()
+}
+
+func expect(t *testing.T, text string, o Options, want string) {
+	t.Helper()
+	table, err := ReadCSV(strings.NewReader(text), o)
+	if err != nil {
+		t.Errorf("%q: %v", text, err)
+	} else if got := show(table); got != want {
+		t.Errorf("%q:\n got %s\nwant %s", text, got, want)
+	}
+}
+
+const clean = "date,flow,heat\n2024-01-30,1234.5,-2\n2024-01-31,,0.25\n2024-02-02,7,3\n"
+
+// savedForms all hold the same data as clean.
+var savedForms = []string{
+	clean,
+	"\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+	strings.ReplaceAll(clean, "\n", "\r"),
+	strings.ReplaceAll(clean, ",", "\t"),
+	strings.ReplaceAll(clean, ",", " | "),
+	strings.ReplaceAll(clean, "\n", ",\n") + ",,,\n",
+	"sep=,\n" + clean,
+	"```csv\n" + clean + "```\n",
+	"River report,,\n,,\n" + clean,
+	"Exported,2024-03-01\nRows,3\n\n" + clean,
+	"2024\n\n" + clean,
+	"# by the gauge\n" + clean + "# end\n",
+	"when,north,north\n" + clean,
+	clean + "Total,1241.5,1.25\n",
+	"date,flow,heat\n,m³/s,°C\n2024-01-30,1234.5,-2\n   \n2024-01-31,N/A,0.25\n,,\n2024-02-02,7,3",
+	"date;flow;heat\n30.01.2024;1.234,5;−2\n31.01.2024;-;0,25\n02.02.2024;7;3\n",
+	"date;flow;heat\n30/01/2024;1\u00a0234,5;-2\n31/01/2024;#N/A;0,250\n02/02/2024;7;3\n",
+	"\"date\",\"flow\",\"heat\"\n\"Jan 30, 2024\",\"1,234.5\",-2\n\"Jan 31, 2024\",NULL,2.5e-1\n\"Feb 2, 2024\",7,3\n",
+	"date flow heat\n20240130   1234.5 -2\n20240131 nan 0.25\n20240202 7 3\n",
+	"flow,note,heat,when\n7,\"wet,\ncold\",3,2/2/2024\n1234.5,,-2,1/30/2024\nNaN,,0.25,1/31/2024\n",
+	",date,flow,heat\n0,2024-01-30 00:00:00,1234.5,-2\n1,2024-01-31T00:00:00Z,,0.25\n2,2024-02-02,7,3\n",
+	"Year,Month,Day,flow,heat\n2024,Jan,30,1234.5,-2\n2024,1,31,,0.25\n2024,2,2,7,3\n",
+}
+
+func TestSavedFormsReadAlike(t *testing.T) {
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range append(slices.Clone(savedForms), utf16) {
+		expect(t, text, Options{}, "flow,heat: 2024-01-30=[1234.5 -2] 2024-01-31=[NaN 0.25] 2024-02-01=[NaN NaN] 2024-02-02=[7 3] 2024-02-03")
+	}
+}
+
+func TestTimes(t *testing.T) {
+	for text, want := range map[string]string{
+		"year,x\n1871,1\n1872,2\n1874,3":                     "1871=[1] 1872=[2] 1873=[NaN] 1874=[3] 1875",
+		"month,x\n1950-11,1\n1950-12,2":                      "1950-11=[1] 1950-12=[2] 1951-01",
+		"month,x\n195011,1\n195012,2\n195101,3":              "1950-11=[1] 1950-12=[2] 1951-01=[3] 1951-02",
+		"year,quarter,x\n1959,3,1\n1959,4,2":                 "1959Q3=[1] 1959Q4=[2] 1960Q1",
+		"q,x\n1959-Q3,1\n1959Q4,2":                           "1959Q3=[1] 1959Q4=[2] 1960Q1",
+		"date,x\n19580329,1\n19580405,2\n19580419,3":         "1958-03-29=[1] 1958-04-05=[2] 1958-04-12=[NaN] 1958-04-19=[3] 1958-04-26",
+		"d,x\n2023-12-31,1\n2024-01-31,2\n2024-03-31,3":      "2023-12-31=[1] 2024-01-31=[2] 2024-02-29=[NaN] 2024-03-31=[3] 2024-04-30",
+		"d,x\n2024-02-29,1\n2024-03-29,2\n2024-04-30,3":      "2024-02-29=[1] 2024-03-29=[2] 2024-04-30=[3] 2024-05-29",
+		"d,x\n2024-03-15,1\n2024-04-12,2":                    "2024-03-15=[1] 2024-04-12=[2] 2024-05-10",
+		"date,time,x\n2024-01-01,23:30,1\n2024-01-02,0:00,2": "2024-01-01 23:30:00=[1] 2024-01-02 00:00:00=[2] 2024-01-02 00:30:00",
+		"clock,x\n11:00 AM,1\n12:00 PM,2":                    "11:00:00=[1] 12:00:00=[2] 13:00:00",
+		"Time (s),x\n0.1,1\n0.2,2\n0.4,3":                    "0.1=[1] 0.2=[2] 0.3=[NaN] 0.4=[3] 0.5",
+		"t,x\n0,1\n60,2\n121,3\n181,4\n241,5":                "0=[1] 60=[2] 121=[3] 181=[4] 241=[5] 301",
+		",x\n1,5\n2,6\n4,7":                                  "1=[5] 2=[6] 3=[NaN] 4=[7] 5",
+		"x\n5\n\"\"\n6\nNA\n":                                "0=[5] 1=[NaN] 2=[6] 3=[NaN] 4",
+		// A change to summer time, in hourly and in daily rows.
+		"d,x\n2024-03-31T01:00+01:00,1\n2024-03-31T03:00+02:00,2": "2024-03-31 00:00:00=[1] 2024-03-31 01:00:00=[2] 2024-03-31 02:00:00",
+		"d,x\n2024-03-31T00:00+01:00,1\n2024-04-01T00:00+02:00,2": "2024-03-31=[1] 2024-04-01=[2] 2024-04-02",
+	} {
+		expect(t, text, Options{}, "x: "+want)
+	}
+}
+
+func TestColumnsAndOptions(t *testing.T) {
+	const trading = "date,x\n2024-01-04,1\n2024-01-05,2\n2024-01-08,3"
+	for _, c := range []struct {
+		text string
+		o    Options
+		want string
+	}{
+		{"id,t,x\nb,2,1\ne\u0301,7,2\nb,1,3\né,8,4", Options{}, "x: <b> 1=[3] 2=[1] 3 <é> 7=[2] 8=[4] 9"},
+		{"id,x\n1,5\n2,6", Options{}, "x: 0=[5] 1=[6] 2"},
+		{"site,x\na,1\nA,2", Options{ID: "site"}, "x: <a> 0=[1] 1 <A> 0=[2] 1"},
+		{"T,on\n21,true\n19,FALSE", Options{}, "T,on: 0=[21 1] 1=[19 0] 2"},
+		{"a,b,c\n1,2,3", Options{Observations: []string{"C", "a"}, Controls: []string{"b"}}, "c,a: 0=[3 1]/[2] 1"},
+		{"time,x\n5,1\n2,2", Options{NoTime: true}, "time,x: 0=[5 1] 1=[2 2] 2"},
+		{"NA,NA\n1.5 ,2\n3,4", Options{HeaderLine: NoHeader}, "column 1,column 2: 0=[NaN NaN] 1=[1.5 2] 2=[3 4] 3"},
+		{"1.5 2\n3 4", Options{}, "column 1,column 2: 0=[1.5 2] 1=[3 4] 2"},
+		{"7738,7675\n64.4,67.6\n62.7,68.6", Options{}, "7738,7675: 0=[64.4 67.6] 1=[62.7 68.6] 2"},
+		{"date,101,102\n2024-01,1,2\n2024-02,3,4", Options{}, "101,102: 2024-01=[1 2] 2024-02=[3 4] 2024-03"},
+		{"a 5\" pipe\n1,2\n3,4", Options{HeaderLine: 2}, "1,2: 0=[3 4] 1"},
+		{"x\n1,5\n2,5", Options{Delimiter: ';'}, "x: 0=[1.5] 1=[2.5] 2"},
+		{"x;y\n1.234;2", Options{Decimal: ','}, "x,y: 0=[1234 2] 1"},
+		{"x\n-999.0\nbad\n1", Options{Missing: []string{"-999", "bad"}}, "x: 0=[NaN] 1=[NaN] 2=[1] 3"},
+		{"x\n1\n\n2\n\n", Options{EmptyRows: KeepEmpty}, "x: 0=[1] 1=[NaN] 2=[2] 3"},
+		{"x,y\n1,2\n,\n3,4", Options{EmptyRows: SkipEmpty}, "x,y: 0=[1 2] 1=[3 4] 2"},
+		{"date,x\n01/02/24,1\n01/03/24,2", Options{DateLayout: "2/1/06"}, "x: 2024-02=[1] 2024-03=[2] 2024-04"},
+		{trading, Options{Spacing: Consecutive}, "x: 2024-01-04=[1] 2024-01-05=[2] 2024-01-08=[3] 2024-01-09"},
+		{trading, Options{Spacing: Uneven}, "x: 2024-01-04=[1]+1 2024-01-05=[2]+3 2024-01-08=[3]+1 2024-01-09"},
+		{"date,x\n2024-01-04,1\n2024-01-06,2", Options{Interval: 24 * time.Hour}, "x: 2024-01-04=[1] 2024-01-05=[NaN] 2024-01-06=[2] 2024-01-07"},
+		{"month,x\n2024-01,1\n2024-03,2", Options{Step: 1}, "x: 2024-01=[1] 2024-02=[NaN] 2024-03=[2] 2024-04"},
+	} {
+		expect(t, c.text, c.o, c.want)
+	}
+}
+
+func TestErrorsNameLineValueAndFix(t *testing.T) {
+	for _, c := range []struct {
+		text string
+		o    Options
+		want []string
+	}{
+		{"date,x\n01/02/2024,1\n01/03/2024,2", Options{}, []string{"line 2", "01/02/2024", "DateLayout"}},
+		{"date,x\n2024-02-28,1\n2024-02-30,2", Options{}, []string{"line 3", "2024-02-30"}},
+		{"date,x\n45352,1\n45353,2", Options{}, []string{"line 2", "45352", "Options.Time"}},
+		{"year,month,day,x\n2024,4,31,1", Options{}, []string{"line 2", "do not make a date"}},
+		{"timestamp,x\n45352.5,1", Options{}, []string{"line 2", "45352.5"}},
+		{"t;x\n1;1.234\n2;2.345", Options{}, []string{"line 2", "1.234", "Decimal"}},
+		{"t,x\n1,\"1,234\"\n2,5", Options{}, []string{"line 2", "1,234", "Decimal"}},
+		{"t;x\n1;1,5\n2;2.5", Options{}, []string{"line 3", "2.5"}},
+		{"x\n1,5\n2,5", Options{}, []string{"line 2", "Delimiter"}},
+		{"t,x\n1,about 2\n2,3\n3,4", Options{}, []string{"line 2", "about 2", "Missing"}},
+		{"x,y\n1,2 kg\n2,3 kg", Options{}, []string{"line 2", "2 kg"}},
+		{"x,y\n1,2\n3,inf", Options{}, []string{"line 3", "inf"}},
+		{"x,y\n1,2\n3,#DIV/0!", Options{}, []string{"line 3", "#DIV/0!"}},
+		{"x,y\n1,2\nx,y\n3,4", Options{}, []string{"line 3"}},
+		{"x,y\n1,2\n3", Options{}, []string{"line 3", "ends before"}},
+		{"x,y\n1,\"2\n3,4", Options{}, []string{"line 2", "quote"}},
+		{"x\n1\n\n2", Options{}, []string{"line 3", "EmptyRows"}},
+		{"x,y\n1,2\n,\n3,4", Options{}, []string{"line 3", "EmptyRows"}},
+		{"a,b\nc,d\n1,2\n3,4", Options{}, []string{"line 1", "HeaderLine"}},
+		{"0,1\n0.5,0.25\n0.1,0.2", Options{}, []string{"line 1", "HeaderLine"}},
+		{"t,x\n1,1\n2,2\n1,3", Options{}, []string{"line 4", "line 2", "Options.ID"}},
+		{"t,x\n1,1\n,2", Options{}, []string{"line 3", "no time"}},
+		{"t,x\n1,1\n2,2\n3.5,3", Options{}, []string{"line 4", "3.5", "Uneven"}},
+		{"year,x\n2001,1\n2002,2\n2903,3", Options{}, []string{"line 4", "2903"}},
+		{"id,x\nnorth,1\nnorth,2\nNorth,3", Options{}, []string{"line 4", "North"}},
+		{"id,x\n\xe9,1\n\xe8,2", Options{}, []string{"line 2", "UTF-8"}},
+		{"t,x,u\n1,1,1\n2,2,", Options{Controls: []string{"u"}}, []string{"line 3", "control"}},
+		{"t,x,u\n1,1,1\n2,2,2\n4,3,3", Options{Controls: []string{"u"}}, []string{"line 4", "Uneven"}},
+		{"PK\x03\x04\x00", Options{}, []string{"not text"}},
+		{"", Options{}, []string{"no rows"}},
+		{"t,x\n", Options{}, []string{"no rows"}},
+		{"t,x\n1,\n2,", Options{}, []string{"no column"}},
+		{clean, Options{MaxBytes: 20}, []string{"MaxBytes"}},
+		{clean, Options{MaxCells: 5}, []string{"MaxCells"}},
+		{"t,x\n0,1\n1e15,2", Options{Step: 1}, []string{"line 3", "MaxCells"}},
+	} {
+		_, err := ReadCSV(strings.NewReader(c.text), c.o)
+		if !errors.Is(err, ssm.ErrData) || slices.ContainsFunc(c.want, func(part string) bool { return !strings.Contains(err.Error(), part) }) {
+			t.Errorf("%q: got %v, want %q", c.text, err, c.want)
+		}
+	}
+}
+
+func TestBadOptions(t *testing.T) {
+	for _, o := range []Options{
+		{Time: "date", NoTime: true}, {Spacing: 9}, {Step: math.NaN()}, {Step: 1}, {Decimal: 'x'}, {Delimiter: '"'}, {MaxCells: -1},
+		{Observations: []string{"rain"}}, {Observations: []string{"flow"}, Controls: []string{"flow"}}, {NoTime: true, Spacing: Uneven},
+	} {
+		if _, err := ReadCSV(strings.NewReader(clean), o); !errors.Is(err, ssm.ErrSettings) {
+			t.Errorf("%+v: got %v", o, err)
+		}
+	}
+}
+
+func TestReadFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.csv")
+	if _, err := ReadFile(path, Options{}); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+	if err := os.WriteFile(path, []byte("month,x,note\n1950-06,1,dry\n1950-07,2,"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := ReadFile(path, Options{MaxBytes: 5}); !errors.Is(err, ssm.ErrData) || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v", err)
+	}
+	table, err := ReadFile(path, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := table.Timelines[0]
+	got := fmt.Sprintln(table.Time, table.Ignored, l.Dated(), l.Number(1), l.Time(-6).Month(), l.Search(time.Date(1950, 7, 1, 0, 0, 0, 0, time.UTC)))
+	if want := "month [note] true 1950.5 December 1\n"; got != want {
+		t.Errorf("got %s want %s", got, want)
+	}
+}
+
+// FuzzReadCSV checks that any text gives valid sequences or one of the two errors.
+func FuzzReadCSV(f *testing.F) {
+	for i, text := range append(slices.Clone(savedForms), "id,t,x\na,1,2\na,3,4\nb,0.5,1", "1\n\n2", "7738,7675\n6.4,7.6\n2.7,8.6") {
+		f.Add(text, uint8(i))
+	}
+	f.Fuzz(func(t *testing.T, text string, choice uint8) {
+		o := Options{MaxCells: 1 << 14, Spacing: Spacing(choice % 3), EmptyRows: EmptyRows(choice / 3 % 3), HeaderLine: int(choice/9%4) - 1, Step: float64(choice / 200)}
+		table, err := ReadCSV(strings.NewReader(text), o)
+		if err != nil {
+			if !errors.Is(err, ssm.ErrData) && !errors.Is(err, ssm.ErrSettings) {
+				t.Fatal(err)
+			}
+			return
+		}
+		for i, s := range table.Sequences {
+			if err := s.Check(ssm.Dims{Obs: len(table.Observations)}); err != nil {
+				t.Fatal(err)
+			}
+			for step, l := 1, table.Timelines[i]; step < s.Len(); step++ {
+				if l.Number(step) < l.Number(step-1) || l.Label(step) == "" {
+					t.Fatalf("time runs backwards: %s", show(table))
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,115 @@
+package seqio
+
+import (
+	"fmt"
+	"math"
+	"sort"
+	"strconv"
+	"time"
+)
+
+// Timeline gives the times of a sequence's steps. It goes on at the table's usual
+// pace before the first step and after the last, so it labels forecasts too.
+//
+// The zero Timeline, which a table without times has, numbers the steps from 0.
+type Timeline struct {
+	times []moment
+	pace  pace
+}
+
+// pace is the length of a step, and the way in which times are shown.
+type pace struct {
+	dated bool
+	// length is in months if day is set, else in seconds for dates.
+	length float64
+	// day is the day of the month on which monthly steps fall; 31 is the last.
+	day    int
+	layout string
+}
+
+const secondsADay = 24 * 60 * 60
+
+// after returns the moment that is the given number of steps after m.
+func (p pace) after(m moment, steps int) moment {
+	distance := float64(steps) * p.length
+	switch {
+	case !p.dated:
+		return moment{number: m.number + distance}
+	case p.day > 0:
+		return moment{date: onDay(m.date, int(distance), p.day)}
+	}
+	seconds, fraction := math.Modf(distance)
+	return moment{date: time.Unix(m.date.Unix()+int64(seconds), int64(m.date.Nanosecond())+int64(math.Round(fraction*1e9))).In(m.date.Location())}
+}
+
+// onDay returns the given day, or the last if there is no such, some months after t's.
+func onDay(t time.Time, months, day int) time.Time {
+	first := t.AddDate(0, months, 1-t.Day())
+	return first.AddDate(0, 0, min(day, first.AddDate(0, 1, -1).Day())-1)
+}
+
+func (l Timeline) at(step int) moment {
+	if len(l.times) == 0 {
+		return moment{number: float64(step)}
+	}
+	known := min(max(step, 0), len(l.times)-1)
+	if known == step {
+		return l.times[step]
+	}
+	return l.pace.after(l.times[known], step-known)
+}
+
+// Dated reports whether the times are dates, and not plain numbers.
+func (l Timeline) Dated() bool { return l.pace.dated }
+
+// Time returns the date and time of a step, in UTC unless the table gives one
+// other offset. It is the zero time unless the timeline is [Timeline.Dated].
+func (l Timeline) Time(step int) time.Time { return l.at(step).date }
+
+// Number returns the time of a step as a number, for plots and seasonal inputs.
+// A date gives its year and the part of it that has passed, in which months count
+// alike if the steps are months: July 1950 is 1950.5.
+func (l Timeline) Number(step int) float64 {
+	m := l.at(step)
+	switch t := m.date; {
+	case !l.pace.dated:
+		return m.number
+	case l.pace.day > 0:
+		return float64(t.Year()) + float64(t.Month()-1)/12
+	default:
+		year := time.Date(t.Year(), 1, 1, 0, 0, 0, 0, t.Location())
+		return float64(t.Year()) + t.Sub(year).Seconds()/year.AddDate(1, 0, 0).Sub(year).Seconds()
+	}
+}
+
+// Label returns the time of a step as text that [ReadCSV] reads back, as finely as
+// the table needs: "1871", "1959Q1", "1950-01", "1958-03-29" or "2024-03-10 12:00:00".
+func (l Timeline) Label(step int) string {
+	m := l.at(step)
+	switch {
+	case !l.pace.dated:
+		// Fifteen digits hide the rounding of a sum of steps.
+		if rounded, err := strconv.ParseFloat(strconv.FormatFloat(m.number, 'e', 14, 64), 64); err == nil && math.Abs(rounded-m.number) < 1e-6*l.pace.length {
+			m.number = rounded
+		}
+		return strconv.FormatFloat(m.number, 'f', -1, 64)
+	case l.pace.layout == quarterLayout:
+		return fmt.Sprintf("%04dQ%d", m.date.Year(), (m.date.Month()+2)/3)
+	}
+	return m.date.Format(l.pace.layout)
+}
+
+// Labels returns the labels of the steps from up to, but not including, to.
+func (l Timeline) Labels(from, to int) []string {
+	labels := make([]string, max(to-from, 0))
+	for i := range labels {
+		labels[i] = l.Label(from + i)
+	}
+	return labels
+}
+
+// Search returns the number of a dated sequence's steps that lie before t, which
+// is where to cut it into the past and the rest.
+func (l Timeline) Search(t time.Time) int {
+	return sort.Search(len(l.times), func(step int) bool { return !l.times[step].date.Before(t) })
+}
