@@ -1,0 +1,150 @@
+package mcmc
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/sampling/vec"
+)
+
+// scaling is a factor L of the guessed covariance L·Lᵀ. The methods work in the
+// whitened coordinates L⁻¹x, where proposals and momenta are standard normal.
+type scaling struct {
+	// One is set: the diagonal of L, or all of that lower triangle.
+	diagonal []float64
+	factor   *mat.TriDense
+}
+
+func newScaling(scales []float64, dim int, dense bool) scaling {
+	diagonal := slices.Repeat([]float64{1}, dim)
+	copy(diagonal, scales)
+	if !dense {
+		return scaling{diagonal: diagonal}
+	}
+	factor := mat.NewTriDense(dim, mat.Lower, nil)
+	for i, v := range diagonal {
+		factor.SetTri(i, i, v)
+	}
+	return scaling{factor: factor}
+}
+
+// colour sets dst to L·v, which takes a displacement out of whitened coordinates.
+func (s scaling) colour(dst, v []float64) {
+	if s.factor == nil {
+		vec.Mul(dst, s.diagonal, v)
+		return
+	}
+	l := s.factor.RawTriangular()
+	for i := range dst {
+		dst[i] = floats.Dot(l.Data[i*l.Stride:][:i+1], v[:i+1])
+	}
+}
+
+// whitenGradient replaces g by Lᵀ·g.
+func (s scaling) whitenGradient(g []float64) {
+	if s.factor == nil {
+		vec.Mul(g, s.diagonal, g)
+		return
+	}
+	l := s.factor.RawTriangular()
+	for i, v := range g {
+		g[i] = 0
+		floats.AddScaled(g[:i+1], v, l.Data[i*l.Stride:][:i+1])
+	}
+}
+
+// whiten replaces v by L⁻¹·v.
+func (s scaling) whiten(v []float64) {
+	if s.factor == nil {
+		vec.Div(v, v, s.diagonal)
+		return
+	}
+	blas64.Trsv(blas.NoTrans, s.factor.RawTriangular(), vector(v))
+}
+
+func (s scaling) multiply(by float64) {
+	if floats.Scale(by, s.diagonal); s.factor != nil {
+		s.factor.ScaleTri(by, s.factor)
+	}
+}
+
+// window accumulates the covariance of whitened draws by Welford's method.
+type window struct {
+	// moves counts the draws that differ from the one before.
+	count, moves      float64
+	last, mean, delta []float64
+	// squares sums the squared deviations, and products, if not nil, their outer products.
+	squares  []float64
+	products *mat.SymDense
+}
+
+func newWindow(dim int, dense bool) window {
+	w := window{last: make([]float64, dim), mean: make([]float64, dim), delta: make([]float64, dim), squares: make([]float64, dim)}
+	if dense {
+		w.products = mat.NewSymDense(dim, nil)
+	}
+	return w
+}
+
+func (w *window) clear() { *w = newWindow(len(w.mean), w.products != nil) }
+
+func (w *window) add(x []float64, s scaling) {
+	if w.count++; w.count > 1 && !slices.Equal(x, w.last) {
+		w.moves++
+	}
+	copy(w.last, x)
+	floats.SubTo(w.delta, x, w.mean)
+	floats.AddScaled(w.mean, 1/w.count, w.delta)
+	s.whiten(w.delta)
+	weight := (w.count - 1) / w.count
+	for i, d := range w.delta {
+		w.squares[i] += weight * d * d
+	}
+	if w.products != nil {
+		blas64.Syr(weight, vector(w.delta), w.products.RawSymmetric())
+	}
+}
+
+// rescale folds the window's covariance into s, and reports whether there was one.
+//
+// The estimate is shrunk towards a multiple of the old covariance, the more so the
+// fewer independent draws it rests on. That keeps it positive definite, in any units.
+func (w *window) rescale(s scaling, memory float64) bool {
+	dim, draws := len(w.mean), w.moves/memory
+	scales := make([]float64, dim)
+	for i, sum := range w.squares {
+		scales[i] = math.Log(sum/(w.count-1)) / 2
+	}
+	typical := floats.Sum(scales) / float64(dim)
+	if w.moves < 2 || !finite(typical) {
+		return false
+	}
+	for i, v := range scales {
+		scales[i] = math.Exp(typical + (v-typical)*draws/(draws+1))
+	}
+	if s.factor == nil {
+		floats.Mul(s.diagonal, scales)
+		return true
+	}
+	covariance, trust := mat.NewSymDense(dim, nil), draws/(draws+float64(dim))
+	for i, scale := range scales {
+		covariance.SetSym(i, i, scale*scale)
+		for j := range i {
+			correlation := w.products.At(i, j) / math.Sqrt(w.squares[i]) / math.Sqrt(w.squares[j])
+			covariance.SetSym(i, j, trust*correlation*scale*scales[j])
+		}
+	}
+	var cholesky mat.Cholesky
+	if !cholesky.Factorize(covariance) {
+		return false
+	}
+	var lower mat.TriDense
+	cholesky.LTo(&lower)
+	s.factor.MulTri(s.factor, &lower)
+	return true
+}
