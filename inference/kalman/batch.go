@@ -1,0 +1,229 @@
+package kalman
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/internal/factor"
+	"github.com/latent/latent/internal/parallel"
+	"github.com/latent/latent/ssm"
+)
+
+// Estimate holds the distribution of every state of a sequence.
+type Estimate struct {
+	Marginals
+	// LogLik is the log likelihood of the whole sequence.
+	LogLik float64
+}
+
+func controlAt(seq ssm.Sequence, t int) []float64 {
+	if seq.U == nil || seq.U.IsEmpty() {
+		return nil
+	}
+	return seq.U.RawRowView(t)
+}
+
+// emissionStep returns step t of seq as the emission gets it.
+func (f *Filter) emissionStep(seq ssm.Sequence, t int) ssm.Step {
+	if f.dims.Feedthrough {
+		return ssm.Step{Index: t, Control: controlAt(seq, t)}
+	}
+	return ssm.Step{Index: t}
+}
+
+// checkShape is seq.Check without its pass over the values, which the filter
+// checks as it meets them.
+func (f *Filter) checkShape(seq ssm.Sequence) error {
+	steps := seq.Len()
+	if steps == 0 || f.dims.Control > 0 || seq.U != nil || seq.Durations != nil {
+		return seq.Check(f.dims)
+	}
+	return nil
+}
+
+// run filters seq from the start. Unless it is nil, after is called when step t
+// has been observed.
+func (f *Filter) run(seq ssm.Sequence, after func(t int)) error {
+	if err := f.checkShape(seq); err != nil {
+		return err
+	}
+	f.Reset()
+	x := seq.X.RawMatrix()
+	for t := range x.Rows {
+		var u, fed []float64
+		if f.dims.Control > 0 {
+			if u = seq.U.RawRowView(t); f.dims.Feedthrough {
+				fed = u
+			}
+		}
+		if err := f.observe(x.Data[t*x.Stride:][:x.Cols], fed, &f.total); err != nil {
+			return err
+		}
+		if after != nil {
+			after(t)
+		}
+		if t == x.Rows-1 {
+			break
+		}
+		duration := 1.0
+		if seq.Durations != nil {
+			duration = seq.Durations[t]
+		}
+		if err := f.PredictFor(duration, u); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LogLik returns the log likelihood of seq, in constant memory.
+func LogLik(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (float64, error) {
+	f, err := NewFilter(model, s)
+	if err != nil {
+		return 0, err
+	}
+	return f.logLikOf(seq)
+}
+
+func (f *Filter) logLikOf(seq ssm.Sequence) (float64, error) {
+	if err := f.run(seq, nil); err != nil {
+		return 0, err
+	}
+	return f.LogLik(), nil
+}
+
+// Run filters seq, and returns p(z[t] | x[0..t]) for every step.
+func Run(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Estimate, error) {
+	f, err := NewFilter(model, s)
+	if err != nil {
+		return nil, err
+	}
+	return f.estimate(seq)
+}
+
+func (f *Filter) estimate(seq ssm.Sequence) (*Estimate, error) {
+	e := &Estimate{Marginals: newMarginals(max(seq.Len(), 1), f.dims.State)}
+	if err := f.run(seq, func(t int) { e.set(t, f.now(), &f.work) }); err != nil {
+		return nil, err
+	}
+	e.LogLik = f.LogLik()
+	return e, nil
+}
+
+// LogLikAll is [LogLik] for many sequences, on all cores.
+func LogLikAll(ctx context.Context, model ssm.GaussianModel, seqs []ssm.Sequence, s Settings) ([]float64, error) {
+	return forAll(ctx, seqs, s, func() (func(ssm.Sequence) (float64, error), error) {
+		f, err := NewFilter(model, s)
+		return f.logLikOf, err
+	})
+}
+
+// RunAll is [Run] for many sequences, on all cores.
+func RunAll(ctx context.Context, model ssm.GaussianModel, seqs []ssm.Sequence, s Settings) ([]*Estimate, error) {
+	return forAll(ctx, seqs, s, func() (func(ssm.Sequence) (*Estimate, error), error) {
+		f, err := NewFilter(model, s)
+		return f.estimate, err
+	})
+}
+
+// SmoothAll is [Smooth] for many sequences, on all cores.
+func SmoothAll(ctx context.Context, model ssm.GaussianModel, seqs []ssm.Sequence, s Settings) ([]*Estimate, error) {
+	return forAll(ctx, seqs, s, func() (func(ssm.Sequence) (*Estimate, error), error) {
+		p, err := newPosterior(model, s)
+		return p.smooth, err
+	})
+}
+
+// forAll maps sequences to results. Each worker calls newWorker once, for a
+// function that it alone uses.
+func forAll[R any](ctx context.Context, seqs []ssm.Sequence, s Settings, newWorker func() (func(ssm.Sequence) (R, error), error)) ([]R, error) {
+	results := make([]R, len(seqs))
+	err := share(ctx, len(seqs), s.Workers, newWorker, func(work func(ssm.Sequence) (R, error), i int) (err error) {
+		results[i], err = work(seqs[i])
+		return inSequence(i, err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// share runs n jobs on at most limit workers, each with its own W.
+func share[W any](ctx context.Context, n, limit int, newWorker func() (W, error), job func(w W, i int) error) error {
+	if limit < 0 {
+		return fmt.Errorf("%w: %d workers", ssm.ErrSettings, limit)
+	}
+	workers := make([]*W, parallel.Workers(limit, n))
+	return parallel.For(len(workers), n, func(worker, i int) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if workers[worker] == nil {
+			w, err := newWorker()
+			if err != nil {
+				return err
+			}
+			workers[worker] = &w
+		}
+		return job(*workers[worker], i)
+	})
+}
+
+func inSequence(i int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sequence %d: %w", i, err)
+}
+
+// Diagnostics compares each observation of a sequence with its prediction from
+// the earlier ones.
+type Diagnostics struct {
+	// Predicted holds p(x[t] | x[0..t-1]).
+	Predicted Marginals
+	// Innovations holds each observation less its predicted mean, and
+	// Standardised holds that over its predicted deviation, or zero where there
+	// is none. Both are NaN where the observation is missing.
+	Innovations, Standardised *mat.Dense
+	// Updates holds what [Filter.Observe] returns at each step.
+	Updates []Update
+}
+
+// Diagnose filters seq, and returns its innovations.
+func Diagnose(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Diagnostics, error) {
+	f, err := NewFilter(model, s)
+	if err != nil {
+		return nil, err
+	}
+	if err := seq.Check(f.dims); err != nil {
+		return nil, err
+	}
+	steps, m := seq.Len(), f.dims.Obs
+	d := &Diagnostics{Predicted: newMarginals(steps, m), Innovations: mat.NewDense(steps, m, nil), Updates: make([]Update, steps)}
+	var expected factor.Gaussian
+	for t := range steps {
+		x, u := seq.X.RawRowView(t), f.emissionStep(seq, t).Control
+		if err := f.expect(&expected, u); err != nil {
+			return nil, err
+		}
+		d.Predicted.set(t, &expected, &f.work)
+		subtract(d.Innovations.RawRowView(t), x, expected.Mean, f.white.wrap)
+		if d.Updates[t], err = f.Observe(x, u...); err == nil && t < steps-1 {
+			err = f.PredictFor(seq.Step(t).Duration, controlAt(seq, t))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	d.Standardised = d.Predicted.StdDev()
+	d.Standardised.Apply(func(t, j int, deviation float64) float64 {
+		if deviation == 0 {
+			deviation = math.Inf(1)
+		}
+		return d.Innovations.At(t, j) / deviation
+	}, d.Standardised)
+	return d, nil
+}

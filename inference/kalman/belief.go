@@ -1,0 +1,167 @@
+package kalman
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/latent/latent/internal/factor"
+	"github.com/latent/latent/ssm"
+)
+
+// Belief is an immutable Gaussian distribution, which may be singular.
+type Belief struct{ g factor.Gaussian }
+
+// NewBelief returns N(mean, cov).
+func NewBelief(mean []float64, cov *mat.SymDense) (Belief, error) {
+	var b Belief
+	err := setGaussian(&b.g, mean, cov, len(mean))
+	return b, err
+}
+
+// setGaussian makes g N(mean, cov), with zeros in its columns from len(mean) to cols.
+func setGaussian(g *factor.Gaussian, mean []float64, cov *mat.SymDense, cols int) error {
+	n := len(mean)
+	if n == 0 || cov == nil || cov.SymmetricDim() != n {
+		return fmt.Errorf("%w: the covariance does not fit a mean of %d entries", ssm.ErrShape, n)
+	}
+	if !factor.Finite(mean) {
+		return fmt.Errorf("%w: the mean is not finite", ssm.ErrSettings)
+	}
+	var noise factor.Noise
+	if !noise.Factorise(cov.RawSymmetric()) {
+		return ssm.ErrCovariance
+	}
+	g.Reset(n, cols)
+	g.Place(0, 0, &noise.Array)
+	copy(g.Mean, mean)
+	return nil
+}
+
+func beliefOf(g *factor.Gaussian) Belief {
+	var b Belief
+	head := g.Head()
+	b.g.Set(&head)
+	return b
+}
+
+// Mean returns the mean.
+func (b Belief) Mean() []float64 { return slices.Clone(b.g.Mean[:b.g.Rows]) }
+
+// Covariance returns the covariance.
+func (b Belief) Covariance() *mat.SymDense { return covarianceOf(&b.g.Array) }
+
+// StdDev returns the standard deviation of each entry.
+func (b Belief) StdDev() []float64 {
+	deviations := make([]float64, b.g.Rows)
+	b.g.Deviations(deviations)
+	return deviations
+}
+
+// Quantile returns the p-quantile of each entry. It panics unless 0 ≤ p ≤ 1.
+func (b Belief) Quantile(p float64) []float64 {
+	q := b.StdDev()
+	toQuantiles(q, b.g.Mean, p)
+	return q
+}
+
+// toQuantiles replaces standard deviations by quantiles.
+func toQuantiles(deviations, means []float64, p float64) {
+	score := distuv.UnitNormal.Quantile(p)
+	for j, d := range deviations {
+		if deviations[j] = means[j]; d > 0 {
+			deviations[j] += score * d
+		}
+	}
+}
+
+func covarianceOf(t *factor.Array) *mat.SymDense {
+	if t.Rows == 0 {
+		return new(mat.SymDense)
+	}
+	cov := mat.NewSymDense(t.Rows, nil)
+	new(factor.Work).Covariance(cov.RawSymmetric().Data, t)
+	return cov
+}
+
+// Fuse returns the normalised product of the densities of independent beliefs
+// about one quantity. Precisions add, and the mean is weighted by them. It
+// returns [ErrImpossible] for singular beliefs that contradict each other.
+func Fuse(first Belief, others ...Belief) (Belief, error) {
+	n := first.g.Rows
+	if n == 0 {
+		return Belief{}, fmt.Errorf("%w: belief 0 is empty", ssm.ErrShape)
+	}
+	identity := mat.NewDense(n, n, nil)
+	for i := range n {
+		identity.Set(i, i, 1)
+	}
+	work := factor.Work{Exact: true}
+	for i, other := range others {
+		if other.g.Rows != n {
+			return Belief{}, fmt.Errorf("%w: belief %d has %d entries, want %d", ssm.ErrShape, i+1, other.g.Rows, n)
+		}
+		var s sensors
+		var fused Belief
+		var e evidence
+		s.observed = observedIn(nil, other.Mean())
+		s.set(identity.RawMatrix(), &factor.Noise{Array: other.g.Array}, nil)
+		for at, j := range s.observed {
+			s.y[at], s.slack[at] = other.g.Mean[j], math.Abs(other.g.Mean[j])+math.Abs(first.g.Mean[j])
+		}
+		if err := s.assimilate(&work, &fused.g, &first.g, &e); err != nil {
+			return Belief{}, fmt.Errorf("belief %d: %w", i+1, err)
+		}
+		first = fused
+	}
+	return first, nil
+}
+
+// Marginals is a Gaussian distribution for each step of a sequence. Mean and
+// Covariance return its own memory.
+type Marginals struct {
+	mean *mat.Dense
+	covs []float64
+	size int
+}
+
+func newMarginals(steps, size int) Marginals {
+	return Marginals{mat.NewDense(steps, size, nil), make([]float64, steps*size*size), size}
+}
+
+func (m *Marginals) set(t int, g *factor.Gaussian, work *factor.Work) {
+	copy(m.mean.RawRowView(t), g.Mean)
+	work.Covariance(m.covs[t*m.size*m.size:], &g.Array)
+}
+
+// Len returns the number of steps.
+func (m *Marginals) Len() int { return m.mean.RawMatrix().Rows }
+
+// Mean returns the means, one row a step.
+func (m *Marginals) Mean() *mat.Dense { return m.mean }
+
+// Covariance returns the covariance at step t.
+func (m *Marginals) Covariance(t int) *mat.SymDense {
+	n := m.size
+	return mat.NewSymDense(n, m.covs[t*n*n:(t+1)*n*n])
+}
+
+// StdDev returns the standard deviations, one row a step.
+func (m *Marginals) StdDev() *mat.Dense {
+	n := m.size
+	deviations := make([]float64, m.Len()*n)
+	for i := range deviations {
+		deviations[i] = math.Sqrt(m.covs[i*n+i%n])
+	}
+	return mat.NewDense(m.Len(), n, deviations)
+}
+
+// Quantile returns the p-quantiles, one row a step. It panics unless 0 ≤ p ≤ 1.
+func (m *Marginals) Quantile(p float64) *mat.Dense {
+	q := m.StdDev()
+	toQuantiles(q.RawMatrix().Data, m.mean.RawMatrix().Data, p)
+	return q
+}

@@ -1,0 +1,193 @@
+package kalman
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/latent/latent/internal/factor"
+	"github.com/latent/latent/ssm"
+)
+
+// Statistics is the result of an E step: all that the M step needs to know of
+// some sequences under one model. Its size does not depend on their length.
+type Statistics struct {
+	model    *ssm.LinearGaussian
+	parts    [partCount]regression
+	logLik   float64
+	observed int
+}
+
+func newStatistics(model *ssm.LinearGaussian) *Statistics {
+	d, s := model.Dims(), &Statistics{model: model}
+	s.parts[initialPart].reset(0, d.State, 0)
+	s.parts[transitionPart].reset(d.State, d.State, d.Control)
+	s.parts[emissionPart].reset(d.State, d.Obs, d.Control)
+	return s
+}
+
+// shares is the most groups that the E step splits the sequences into. It is
+// fixed so that the result does not depend on the number of workers.
+const shares = 64
+
+var errNoSequences = fmt.Errorf("%w: there are no sequences", ssm.ErrData)
+
+// Expect is the E step. It smooths the sequences on at most the given number of
+// workers; zero means GOMAXPROCS.
+func Expect(ctx context.Context, model *ssm.LinearGaussian, seqs []ssm.Sequence, workers int) (*Statistics, error) {
+	if model == nil {
+		return nil, errNoModel
+	}
+	if len(seqs) == 0 {
+		return nil, errNoSequences
+	}
+	groups := make([]*Statistics, min(len(seqs), shares))
+	err := share(ctx, len(groups), workers, func() (*expecter, error) { return newExpecter(model) }, func(e *expecter, g int) error {
+		groups[g] = newStatistics(model)
+		e.begin(groups[g])
+		for i := g * len(seqs) / len(groups); i < (g+1)*len(seqs)/len(groups); i++ {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := e.add(seqs[i]); err != nil {
+				return inSequence(i, err)
+			}
+		}
+		e.end()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range groups[1:] {
+		if err := groups[0].Merge(g); err != nil {
+			return nil, err
+		}
+	}
+	return groups[0], nil
+}
+
+// LogLik returns the log likelihood of the sequences under the E step's model.
+func (s *Statistics) LogLik() float64 { return s.logLik }
+
+// Merge adds the statistics of other sequences under the same model, so that
+// data too large for memory can go through [Expect] in pieces.
+func (s *Statistics) Merge(other *Statistics) error {
+	if s.model == nil || other == nil || other.model == nil ||
+		other.model != s.model && other.model.Fingerprint() != s.model.Fingerprint() {
+		return fmt.Errorf("%w: the statistics are not of one model", ssm.ErrSettings)
+	}
+	var work factor.Work
+	for i := range s.parts {
+		s.parts[i].merge(&other.parts[i], &work)
+	}
+	s.logLik, s.observed = s.logLik+other.logLik, s.observed+other.observed
+	return nil
+}
+
+// Maximise is the M step. It returns the model with new values of the parameters
+// in learn, whose zero value is described at [EMSettings].
+//
+// A parameter that varies over the steps, or with their durations, cannot be
+// learned. Nor can the mean of a part whose covariance varies. A learned
+// transition loses the system's Discretise, and moves in whole steps.
+func (s *Statistics) Maximise(learn Parameters) (*ssm.LinearGaussian, error) {
+	if s.model == nil {
+		return nil, errNoModel
+	}
+	free, err := learn.split(s.model.Dims())
+	if err != nil {
+		return nil, err
+	}
+	system, parts := editable(s.model, free)
+	for i, a := range parts {
+		l, v := free[i], s.parts[i].varied
+		if l.state && v.state || l.control && v.control || l.offset && v.offset || v.cov && (l.cov || l.mean()) {
+			return nil, fmt.Errorf("%s: %w: EM cannot learn what varies from step to step; MaximumLikelihood can", partNames[i], ssm.ErrCapability)
+		}
+		if !factor.Finite(s.parts[i].triangle.Weight) {
+			return nil, inPart(partNames[i], errNotFinite)
+		}
+		s.parts[i].solve(a, l)
+	}
+	return ssm.NewLinearGaussian(system)
+}
+
+// EMSettings controls [EM]. The zero value is a good default.
+type EMSettings struct {
+	// Learn is what to update. Zero means A, B, Q, H, d, R, the initial mean,
+	// and D if the model has one. It leaves out b, which d makes redundant, and the
+	// initial covariance, which needs many sequences.
+	Learn Parameters
+	// Iterations is the most that are run. Zero means 1000.
+	Iterations int
+	// Tolerance ends the run when the log likelihood for each observed entry
+	// seems to be within that of its limit. Zero means 1e-7, and a negative
+	// value runs all the iterations.
+	Tolerance float64
+	// Workers caps the goroutines. Zero means GOMAXPROCS.
+	Workers int
+	// Progress, if set, gets the log likelihood after each number of iterations.
+	Progress func(iteration int, logLik float64)
+}
+
+// EMResult is the outcome of [EM].
+type EMResult struct {
+	Model *ssm.LinearGaussian
+	// LogLiks holds the log likelihood of the start and after each iteration.
+	// The last is that of Model.
+	LogLiks []float64
+	// Converged says that the tolerance was met.
+	Converged bool
+}
+
+// EM fits a linear system by expectation maximisation, from a start such as
+// that of [Guess]. The sequences may differ in length and miss any entries.
+// With an error, a cancelled context included, it returns the last good model too
+// if there is one.
+func EM(ctx context.Context, start *ssm.LinearGaussian, seqs []ssm.Sequence, s EMSettings) (*EMResult, error) {
+	if s.Iterations < 0 || math.IsNaN(s.Tolerance) {
+		return nil, fmt.Errorf("%w: %d iterations with a tolerance of %v", ssm.ErrSettings, s.Iterations, s.Tolerance)
+	}
+	if s.Iterations == 0 {
+		s.Iterations = 1000
+	}
+	if s.Tolerance == 0 {
+		s.Tolerance = 1e-7
+	}
+	var result *EMResult
+	var logLiks []float64
+	for i, model := 0, start; ; i++ {
+		stats, err := Expect(ctx, model, seqs, s.Workers)
+		var next *ssm.LinearGaussian
+		if err == nil {
+			next, err = stats.Maximise(s.Learn)
+		}
+		if err != nil {
+			return result, fmt.Errorf("iteration %d: %w", i, err)
+		}
+		logLiks = append(logLiks, stats.logLik)
+		result = &EMResult{model, logLiks, s.Tolerance > 0 && settled(logLiks, s.Tolerance*float64(stats.observed))}
+		if s.Progress != nil {
+			s.Progress(i, stats.logLik)
+		}
+		if result.Converged || i == s.Iterations {
+			return result, nil
+		}
+		model = next
+	}
+}
+
+// settled reports whether a rising sequence is within tolerance of its limit.
+// EM's gains shrink geometrically, and often slowly, so the test is on their sum.
+func settled(values []float64, tolerance float64) bool {
+	n := len(values)
+	if n < 3 {
+		return false
+	}
+	gain, before := values[n-1]-values[n-2], values[n-2]-values[n-3]
+	if math.Abs(gain) <= 16*factor.Epsilon*math.Abs(values[n-1]) {
+		return true
+	}
+	return math.Abs(gain) <= tolerance && before <= 4*tolerance && gain*before <= tolerance*(before-gain)
+}

@@ -1,0 +1,245 @@
+package kalman
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/internal/factor"
+	"github.com/latent/latent/ssm"
+)
+
+// expecter is one worker of the E step. It smooths sequences, and writes the
+// moments of each part as rows of a regression: one for the means, and one for
+// each source of the smoothed covariance.
+type expecter struct {
+	posterior *Posterior
+	chain     *chain
+	rewinder  rewinder
+	base      [partCount]ssm.Affine
+
+	into *Statistics
+	rows [partCount]batcher
+
+	// With a constant emission, the covariances of all the wholly observed steps
+	// are summed first, and turned into rows once.
+	summed     factor.Array
+	summedRows batcher
+	// unseen sums the noise variances of independent sensors that are missing.
+	unseen []float64
+
+	noise    factor.Noise // of the emission, with the observed entries first
+	order    []int
+	values   []float64
+	previous []float64 // the smoothed mean of the step visited before, which is the later one
+}
+
+func newExpecter(model *ssm.LinearGaussian) (*expecter, error) {
+	p, err := newPosterior(model, Settings{})
+	if err != nil {
+		return nil, err
+	}
+	_, base := editable(model, [partCount]terms{})
+	return &expecter{posterior: p, base: base}, nil
+}
+
+// begin directs what follows into s.
+func (e *expecter) begin(s *Statistics) {
+	d := s.model.Dims()
+	e.into, e.chain = s, chains.Get().(*chain)
+	for i := range s.parts {
+		e.rows[i].attach(&s.parts[i].triangle, 2*d.State+d.Obs)
+	}
+	e.summed.ResetTriangle(d.State, d.State)
+	e.summedRows.attach(&e.summed, d.State)
+	e.unseen = factor.Zeros(e.unseen, d.Obs)
+}
+
+// end completes the statistics.
+func (e *expecter) end() {
+	chains.Put(e.chain)
+	if e.summedRows.flush(); !e.posterior.filter.linearEmission.varies {
+		e.addEmissionSources(&e.summed)
+	}
+	at := e.into.parts[emissionPart].noiseAt()
+	for j, variance := range e.unseen {
+		row := e.rows[emissionPart].take(1)
+		row.Data[at+j], row.Weight[0] = 1, variance
+	}
+	for i := range e.rows {
+		e.rows[i].flush()
+	}
+}
+
+func (e *expecter) add(seq ssm.Sequence) error {
+	p, r := e.posterior, &e.rewinder
+	if err := p.link(seq, e.chain); err != nil {
+		return err
+	}
+	e.into.logLik += p.logLik
+	e.into.observed += p.filter.total.count
+	last := seq.Len() - 1
+	return r.rewind(p.links, func(t int) error {
+		state := r.smoothed.Head()
+		if err := e.addEmission(&state, seq, t); err != nil {
+			return err
+		}
+		// The transition that leaves t is still loaded from the visit before.
+		if t < last {
+			e.addMean(transitionPart, p.filter.linearTransition, state.Mean, e.previous, controlAt(seq, t))
+		}
+		e.previous = append(e.previous[:0], state.Mean[:state.Rows]...)
+		if t == 0 {
+			e.addInitial(&state)
+			return nil
+		}
+		return e.addTransitionSources(&state, &p.links[t-1], seq.Step(t-1))
+	})
+}
+
+// load makes p the part at a step, and notes how it differs from the constant one.
+func (e *expecter) load(part int, p *linearPart, step ssm.Step) error {
+	if err := p.load(&step); err != nil {
+		return err
+	}
+	if p.varies || part == transitionPart && step.Duration != 1 {
+		a, base, r := &p.affine, &e.base[part], &e.into.parts[part]
+		r.varied = r.varied.or(terms{
+			state:   !mat.Equal(a.State, base.State),
+			control: a.Control != nil && !mat.Equal(a.Control, base.Control),
+			offset:  !slices.Equal(a.Offset, base.Offset),
+			cov:     !mat.Equal(a.Cov, base.Cov),
+		})
+	}
+	return nil
+}
+
+// addMean adds the row of means for a part that took state to output, and returns it.
+func (e *expecter) addMean(part int, p *linearPart, state, output, u []float64) factor.Array {
+	r := &e.into.parts[part]
+	r.count++
+	taken := e.rows[part].take(1)
+	row := taken.Row(0)
+	copy(row, state[:r.states])
+	e.values = factor.Zeros(e.values, p.slopes.Stride)
+	factor.Combine(e.values, state, &p.slopes)
+	for j, v := range output {
+		row[r.noiseAt()+j] = v - e.values[j] - p.shift[j]
+	}
+	copy(row[r.controlAt():], u)
+	row[r.constantAt()], taken.Weight[0] = 1, 1
+	return taken
+}
+
+func (e *expecter) addInitial(state *factor.Gaussian) {
+	r, n := &e.into.parts[initialPart], state.Rows
+	r.count++
+	rows := e.rows[initialPart].take(n + 1)
+	rows.Place(0, 0, &state.Array)
+	subtract(rows.Row(n)[:n], state.Mean, e.base[initialPart].Offset, nil)
+	rows.Row(n)[r.constantAt()], rows.Weight[n] = 1, 1
+}
+
+// addTransitionSources adds the covariance of the transition into state, from
+// the rewinder's gathered sources.
+func (e *expecter) addTransitionSources(state *factor.Gaussian, before *link, step ssm.Step) error {
+	p, n, sources := e.posterior.filter.linearTransition, state.Rows, &e.rewinder.sources
+	if err := e.load(transitionPart, p, step); err != nil {
+		return err
+	}
+	rows := e.rows[transitionPart].take(sources.Rows)
+	copy(rows.Weight, sources.Weight)
+	triangle := before.belief.Head()
+	from, noise := rows.Block(0, 0, rows.Rows, n), rows.Block(0, factor.Pad(n), rows.Rows, n)
+	factor.Mul(&from, sources, &triangle.Array)
+	factor.Mul(&noise, &from, p.negated())
+	for k := range n {
+		row := noise.Row(k)
+		for j, v := range state.Row(k)[k:] {
+			row[k+j] += v
+		}
+	}
+	return nil
+}
+
+// addEmissionSources adds the covariance that the state's gives the loaded
+// emission's noise, and returns the rows.
+func (e *expecter) addEmissionSources(state *factor.Array) factor.Array {
+	p, n := e.posterior.filter.linearEmission, state.Rows
+	rows := e.rows[emissionPart].take(n)
+	rows.Place(0, 0, state)
+	noise := rows.Block(0, factor.Pad(n), n, p.slopes.Cols)
+	factor.MulTriangle(&noise, state, p.negated())
+	return rows
+}
+
+func (e *expecter) addEmission(state *factor.Gaussian, seq ssm.Sequence, t int) error {
+	f, x := e.posterior.filter, seq.X.RawRowView(t)
+	p := f.linearEmission
+	e.order = observedIn(e.order, x)
+	seen := len(e.order)
+	if seen == 0 {
+		return nil
+	}
+	if err := e.load(emissionPart, p, f.emissionStep(seq, t)); err != nil {
+		return err
+	}
+	if seen < len(x) {
+		e.addPartialEmission(state, x, controlAt(seq, t))
+		return nil
+	}
+	e.addMean(emissionPart, p, state.Mean, x, controlAt(seq, t))
+	if p.varies {
+		e.addEmissionSources(&state.Array)
+	} else {
+		rows := e.summedRows.take(state.Rows)
+		rows.Place(0, 0, &state.Array)
+	}
+	return nil
+}
+
+// addPartialEmission treats the noise of the missing entries as hidden. Given
+// that of the observed ones, it has a mean, which goes in their rows, and
+// sources of its own.
+func (e *expecter) addPartialEmission(state *factor.Gaussian, x, u []float64) {
+	p, at, seen := e.posterior.filter.linearEmission, e.into.parts[emissionPart].noiseAt(), len(e.order)
+	for j, v := range x {
+		if math.IsNaN(v) {
+			e.order = append(e.order, j)
+		}
+	}
+	e.noise.Select(&p.noise, nil, e.order)
+	e.impute(e.addMean(emissionPart, p, state.Mean, x, u), at, seen)
+	e.impute(e.addEmissionSources(&state.Array), at, seen)
+	for k := seen; k < len(x); k++ {
+		if e.noise.Diagonal {
+			e.unseen[e.order[k]] += e.noise.Weight[k]
+			continue
+		}
+		row := e.rows[emissionPart].take(1)
+		row.Weight[0] = e.noise.Weight[k]
+		for i := k; i < len(x); i++ {
+			row.Data[at+e.order[i]] = e.noise.Row(k)[i]
+		}
+	}
+}
+
+// impute replaces the missing entries of the noise, which starts at column at
+// of each row, by their regression on the observed ones.
+func (e *expecter) impute(rows factor.Array, at, seen int) {
+	for k := range rows.Rows {
+		noise := rows.Row(k)[at:]
+		e.values = factor.Zeros(e.values, len(e.order))
+		if !e.noise.Diagonal {
+			for i, j := range e.order[:seen] {
+				e.values[i] = noise[j]
+			}
+			observed := e.noise.Block(0, 0, seen, len(e.order))
+			observed.Whiten(e.values)
+		}
+		for i := seen; i < len(e.order); i++ {
+			noise[e.order[i]] = -e.values[i]
+		}
+	}
+}

@@ -1,0 +1,406 @@
+package kalman
+
+import (
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/internal/factor"
+	"github.com/latent/latent/ssm"
+)
+
+// part is a transition or an emission, as one [Method] sees it.
+type part interface {
+	// image returns the distribution of the part's output when the state has
+	// the distribution g. It is valid until the next call.
+	image(work *factor.Work, g *factor.Gaussian, step *ssm.Step) (*factor.Image, error)
+}
+
+// Filter is an online Kalman filter: exact, extended or unscented. It starts at
+// step 0 with the initial distribution, so observe first and predict afterwards.
+// A step may have no observation or several.
+//
+// Observe and Predict take constant time and allocate nothing once they have met
+// a model's sizes. After an error the filter is as it was. A Filter belongs to
+// one goroutine.
+type Filter struct {
+	model    ssm.GaussianModel
+	dims     ssm.Dims
+	settings Settings
+
+	transition, emission part
+	// These are the same parts, where the method is the exact one.
+	linearTransition, linearEmission *linearPart
+
+	progress
+	beliefs [2]factor.Gaussian // the present one, and room for the next
+	initial factor.Gaussian
+	// reach is the size of the terms of each entry of the predicted mean. It is
+	// kept only where noiseless observations may have to be compared with that.
+	reach []float64
+
+	// A joint filter's belief also covers the sources of the belief that it was
+	// predicted from, apart from their residual. Smoothers are built on that.
+	joint             bool
+	residual, pending factor.Array
+
+	work  factor.Work
+	white whiteUpdate
+	step  ssm.Step
+	input []float64 // the filter's copy of a control, so that the caller's stays on its stack
+}
+
+// progress is the part of a filter's state that is not an array.
+type progress struct {
+	at    int // which of the beliefs is the present one
+	index int
+	total evidence
+	// waiting says that the initial distribution has yet to read its control.
+	waiting bool
+}
+
+// Update describes one observation, given all that came before it.
+type Update struct {
+	// LogLik is ln p(x | past). It is zero if every entry is missing.
+	LogLik float64
+	// Mahalanobis is the distance of x from its prediction, in standard
+	// deviations. Under the model its square is χ² with Observed degrees of freedom.
+	Mahalanobis float64
+	// Observed counts the entries of x, apart from those that are missing or
+	// that the past and the earlier entries determine exactly.
+	Observed int
+}
+
+// NewFilter returns a filter at step 0.
+func NewFilter(model ssm.GaussianModel, s Settings) (*Filter, error) {
+	return newFilter(model, s, false)
+}
+
+func newFilter(model ssm.GaussianModel, s Settings, joint bool) (*Filter, error) {
+	linear, isLinear := model.(*ssm.LinearGaussian)
+	if model == nil || isLinear && linear == nil {
+		return nil, errNoModel
+	}
+	d := model.Dims()
+	if d.State < 1 || d.Obs < 1 || d.Control < 0 {
+		return nil, fmt.Errorf("%w: the model has sizes %+v", ssm.ErrShape, d)
+	}
+	if d.Feedback {
+		return nil, fmt.Errorf("%w: a Kalman filter needs a transition that reads no observation", ssm.ErrCapability)
+	}
+	if err := s.check(d.State); err != nil {
+		return nil, err
+	}
+	sigma := s.sigma()
+	s.Sigma = &sigma
+	f := &Filter{model: model, dims: d, settings: s, joint: joint, reach: make([]float64, d.State)}
+	if isLinear && s.Method == Automatic {
+		f.useExact(linear)
+	} else if err := f.useApproximate(); err != nil {
+		return nil, err
+	}
+	if err := f.start(&f.initial, make([]float64, d.Control)); err != nil {
+		return nil, err
+	}
+	f.Reset()
+	f.beliefs[1].Set(&f.initial)
+	return f, nil
+}
+
+func (f *Filter) useExact(model *ssm.LinearGaussian) {
+	f.linearTransition, f.linearEmission = newLinearParts(model)
+	f.transition, f.emission = f.linearTransition, f.linearEmission
+	e := f.linearEmission
+	f.work.Exact = e.varies || e.load(&ssm.Step{Control: make([]float64, f.dims.Control)}) != nil || e.noise.Singular()
+}
+
+func (f *Filter) useApproximate() error {
+	transition, emission, err := newNonlinearParts(f.model)
+	if err != nil {
+		return err
+	}
+	f.work.Exact, f.white.wrap = !emission.constant || emission.noise.Singular(), emission.wrap
+	if f.settings.Method == Extended {
+		f.transition, f.emission = newExtendedPart(transition), newExtendedPart(emission)
+		return nil
+	}
+	f.settings.Method = Unscented
+	f.transition, f.emission = newUnscentedPart(transition, *f.settings.Sigma), newUnscentedPart(emission, *f.settings.Sigma)
+	return nil
+}
+
+// start makes g the initial distribution, given the first control.
+func (f *Filter) start(g *factor.Gaussian, u []float64) error {
+	n := f.dims.State
+	mean, cov, cols := make([]float64, n), mat.NewSymDense(n, nil), n
+	if !f.dims.Feedthrough {
+		u = nil
+	}
+	if err := f.model.InitialMoments(mean, cov, ssm.Step{Control: u}); err != nil {
+		return err
+	}
+	if f.joint {
+		cols += factor.Pad(n)
+	}
+	return inPart("initial distribution", setGaussian(g, mean, cov, cols))
+}
+
+// Reset takes the filter back to step 0, for another sequence.
+func (f *Filter) Reset() {
+	f.progress = progress{waiting: f.dims.Feedthrough && f.linearEmission == nil}
+	f.beliefs[0].Set(&f.initial)
+	f.residual.Resize(0, 0)
+	for j := range f.reach {
+		f.reach[j] = math.Abs(f.initial.Mean[j])
+	}
+}
+
+func (f *Filter) now() *factor.Gaussian  { return &f.beliefs[f.at&1] }
+func (f *Filter) next() *factor.Gaussian { return &f.beliefs[^f.at&1] }
+
+func (f *Filter) commit() { f.at, f.waiting = f.at^1, false }
+
+// prepare sets f.step, and returns the present belief given the step's control.
+func (f *Filter) prepare(u []float64, duration float64) (*factor.Gaussian, error) {
+	f.step.Index, f.step.Duration = f.index, duration
+	if len(u) > 0 || f.step.Control != nil {
+		return f.prepareControl(u)
+	}
+	return f.now(), nil
+}
+
+func (f *Filter) prepareControl(u []float64) (*factor.Gaussian, error) {
+	f.input, f.step.Control = append(f.input[:0], u...), nil
+	if len(u) > 0 {
+		f.step.Control = f.input
+	}
+	if !f.waiting {
+		return f.now(), nil
+	}
+	g := new(factor.Gaussian)
+	return g, f.start(g, f.input)
+}
+
+// Step returns the index of the step that the belief is about.
+func (f *Filter) Step() int { return f.index }
+
+// LogLik returns the log likelihood of all the observations so far.
+func (f *Filter) LogLik() float64 { return f.total.logLik() }
+
+// Belief returns the distribution of the present state. If the initial
+// distribution reads a control, then before the first call that brings one it
+// is the distribution for a control of zero.
+func (f *Filter) Belief() Belief { return beliefOf(f.now()) }
+
+// MeanTo is Belief().Mean() without allocation. It panics unless dst has State entries.
+func (f *Filter) MeanTo(dst []float64) {
+	if len(dst) != f.dims.State {
+		panic(mat.ErrShape)
+	}
+	copy(dst, f.now().Mean)
+}
+
+// CovarianceTo is Belief().Covariance() without allocation. It panics unless dst
+// is State×State.
+func (f *Filter) CovarianceTo(dst *mat.SymDense) {
+	n, raw := f.dims.State, dst.RawSymmetric()
+	if raw.N != n {
+		panic(mat.ErrShape)
+	}
+	if raw.Stride != n {
+		dst.CopySym(f.Belief().Covariance())
+		return
+	}
+	f.work.Covariance(raw.Data, &f.now().Array)
+}
+
+// Observe conditions the belief on x, whose NaN entries are missing. Only a
+// model with feedthrough takes u, the control of this step.
+func (f *Filter) Observe(x []float64, u ...float64) (Update, error) {
+	var e evidence
+	if err := f.observe(x, u, &e); err != nil {
+		return Update{}, err
+	}
+	update := e.update()
+	f.total.logDet -= 2 * update.LogLik
+	return update, nil
+}
+
+// Score returns what [Filter.Observe] would, and leaves the filter as it was. Use
+// it to reject outliers, or to choose among candidate observations.
+func (f *Filter) Score(x []float64, u ...float64) (Update, error) {
+	var e evidence
+	if _, err := f.condition(x, u, &e); err != nil {
+		return Update{}, atStep(f.index, err)
+	}
+	return e.update(), nil
+}
+
+func (e *evidence) update() Update {
+	return Update{LogLik: e.logLik(), Mahalanobis: math.Sqrt(e.squares), Observed: e.count}
+}
+
+func (f *Filter) observe(x, u []float64, e *evidence) error {
+	changed, err := f.condition(x, u, e)
+	if err != nil {
+		return atStep(f.index, err)
+	}
+	if changed {
+		f.commit()
+	}
+	return nil
+}
+
+// count returns the number of observed entries of x, if x and u are valid.
+func (f *Filter) count(x, u []float64) (int, error) {
+	count, infinite := 0, false
+	for _, v := range x {
+		if v-v == 0 {
+			count++
+		} else if !math.IsNaN(v) {
+			infinite = true
+		}
+	}
+	if infinite || len(x) != f.dims.Obs {
+		return 0, f.dims.CheckObservation(x)
+	}
+	if f.dims.Feedthrough || len(u) > 0 {
+		return count, f.checkFeedthrough(u)
+	}
+	return count, nil
+}
+
+func (f *Filter) checkFeedthrough(u []float64) error {
+	if f.dims.Feedthrough {
+		return f.dims.CheckControl(u)
+	}
+	if len(u) > 0 {
+		return fmt.Errorf("%w: the emission takes no control", ssm.ErrShape)
+	}
+	return nil
+}
+
+// condition sets the next belief to the present one given x, and adds to e. It
+// reports false, and sets nothing, if x tells nothing.
+func (f *Filter) condition(x, u []float64, e *evidence) (bool, error) {
+	count, err := f.count(x, u)
+	if err != nil || count == 0 && !f.waiting {
+		return false, err
+	}
+	src, err := f.prepare(u, 0)
+	if err != nil {
+		return false, err
+	}
+	if count == 0 {
+		f.next().Set(src)
+		return true, nil
+	}
+	if p := f.linearEmission; p != nil {
+		if err := p.load(&f.step); err != nil {
+			return false, err
+		}
+		s := p.sense(x, count)
+		if s.singular {
+			p.allow(s, x, f.reach)
+		}
+		return true, inPart("emission", s.assimilate(&f.work, f.next(), src, e))
+	}
+	im, err := f.emission.image(&f.work, src, &f.step)
+	if err != nil {
+		return false, err
+	}
+	return true, inPart("emission", f.white.update(&f.work, f.next(), src, im, x, e))
+}
+
+// Predict moves the belief to the next step, with the control u.
+func (f *Filter) Predict(u []float64) error { return f.PredictFor(1, u) }
+
+// PredictFor is [Filter.Predict] for a step of the given duration.
+func (f *Filter) PredictFor(duration float64, u []float64) error {
+	if err := f.predict(duration, u); err != nil {
+		return atStep(f.index, err)
+	}
+	f.commit()
+	f.index++
+	return nil
+}
+
+// predict sets the next belief.
+func (f *Filter) predict(duration float64, u []float64) error {
+	if duration != 1 || len(u) > 0 || f.dims.Control > 0 {
+		if err := ssm.CheckDuration(duration); err != nil {
+			return err
+		}
+		if err := f.dims.CheckControl(u); err != nil {
+			return err
+		}
+	}
+	src, err := f.prepare(u, duration)
+	if err != nil {
+		return err
+	}
+	dst := f.next()
+	im, err := f.transition.image(&f.work, src, &f.step)
+	if err != nil {
+		return err
+	}
+	if err := f.collect(dst, im, f.joint); err != nil {
+		return inPart("transition", err)
+	}
+	if f.joint {
+		f.residual, f.pending = f.pending, f.residual
+	}
+	if f.work.Exact && f.linearTransition != nil {
+		f.linearTransition.reach(f.reach, src.Mean)
+	}
+	return nil
+}
+
+// collect makes dst the distribution of im, which it uses up.
+func (f *Filter) collect(dst *factor.Gaussian, im *factor.Image, joint bool) error {
+	var ok bool
+	if joint {
+		ok = f.work.CollectJoint(dst, &f.pending, im)
+	} else {
+		ok = f.work.Collect(dst, im)
+	}
+	if !ok {
+		return errIndefinite
+	}
+	if !dst.Finite() {
+		return errNotFinite
+	}
+	return nil
+}
+
+// Expected returns the distribution of this step's observation under the
+// present belief. It takes u as [Filter.Observe] does. Before that call, an
+// observation less this mean is the innovation.
+func (f *Filter) Expected(u ...float64) (Belief, error) {
+	var b Belief
+	if err := f.expect(&b.g, u); err != nil {
+		return Belief{}, err
+	}
+	return b, nil
+}
+
+func (f *Filter) expect(dst *factor.Gaussian, u []float64) error {
+	if err := f.checkFeedthrough(u); err != nil {
+		return atStep(f.index, err)
+	}
+	g, err := f.prepare(u, 0)
+	if err == nil {
+		err = f.emit(dst, g, &f.step)
+	}
+	return atStep(f.index, err)
+}
+
+// emit makes dst the distribution of a step's observation if the state's is g.
+func (f *Filter) emit(dst, g *factor.Gaussian, step *ssm.Step) error {
+	im, err := f.emission.image(&f.work, g, step)
+	if err != nil {
+		return err
+	}
+	return inPart("emission", f.collect(dst, im, false))
+}

@@ -1,0 +1,161 @@
+package kalman
+
+import (
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/internal/factor"
+	"github.com/latent/latent/ssm"
+)
+
+// nonlinearPart is the transition or the emission of any Gaussian model. The
+// extended and the unscented filter each build on it.
+type nonlinearPart struct {
+	name     string
+	in, out  int
+	moments  func(mean, cov, z *mat.Dense, step ssm.Step) error
+	jacobian func(dst *mat.Dense, z []float64, step ssm.Step) error // nil if unknown
+	wrap     ssm.Wrap                                               // nil if none
+
+	constant bool // whether noise is factorised for good
+	noise    factor.Noise
+	result   factor.Image
+}
+
+func newNonlinearParts(m ssm.GaussianModel) (transition, emission *nonlinearPart, err error) {
+	d := m.Dims()
+	transition = &nonlinearPart{name: "transition", in: d.State, out: d.State, moments: m.TransitionMoments}
+	emission = &nonlinearPart{name: "emission", in: d.State, out: d.Obs, moments: m.EmissionMoments}
+	if l, ok := m.(ssm.Lineariser); ok {
+		transition.jacobian, emission.jacobian = l.TransitionJacobian, l.EmissionJacobian
+	}
+	if p, ok := m.(ssm.Periodic); ok {
+		transition.wrap, emission.wrap = p.Wraps()
+	}
+	var q, r *mat.SymDense
+	if c, ok := m.(ssm.ConstantNoise); ok {
+		q, r = c.Noise()
+	}
+	if err := transition.setUp(q); err != nil {
+		return nil, nil, err
+	}
+	return transition, emission, emission.setUp(r)
+}
+
+func (p *nonlinearPart) setUp(cov *mat.SymDense) error {
+	p.result = factor.Image{Mean: make([]float64, factor.Pad(p.out)), Noise: &p.noise}
+	if p.constant = cov != nil; !p.constant {
+		return nil
+	}
+	if cov.SymmetricDim() != p.out {
+		return fmt.Errorf("%s: %w: the covariance must be %d×%[3]d", p.name, ssm.ErrShape, p.out)
+	}
+	return p.setNoise(cov.RawSymmetric().Data, cov.RawSymmetric().Stride)
+}
+
+func (p *nonlinearPart) setNoise(cov []float64, stride int) error {
+	if !p.noise.Factorise(blas64.Symmetric{N: p.out, Stride: stride, Data: cov}) {
+		return inPart(p.name, ssm.ErrCovariance)
+	}
+	return nil
+}
+
+// population is some states and a part's moments at them.
+type population struct {
+	z, mean, cov   *mat.Dense // cov is nil unless it is wanted
+	points, values []float64  // the entries of z and of mean
+}
+
+func (p *nonlinearPart) newPopulation(size int, withCov bool) population {
+	pop := population{points: make([]float64, size*p.in), values: make([]float64, size*p.out)}
+	pop.z, pop.mean = mat.NewDense(size, p.in, pop.points), mat.NewDense(size, p.out, pop.values)
+	if withCov {
+		pop.cov = mat.NewDense(size, p.out*p.out, nil)
+	}
+	return pop
+}
+
+// evaluate sets the moments of pop. Periodic values end up next to the first row's.
+func (p *nonlinearPart) evaluate(pop *population, step *ssm.Step) error {
+	if err := p.moments(pop.mean, pop.cov, pop.z, *step); err != nil || p.wrap == nil {
+		return err
+	}
+	centre := pop.values[:p.out]
+	for at := p.out; at < len(pop.values); at += p.out {
+		p.unwrap(pop.values[at:][:p.out], centre)
+	}
+	return nil
+}
+
+// unwrap moves v to the equivalent value that is nearest to centre.
+func (p *nonlinearPart) unwrap(v, centre []float64) {
+	for j := range v {
+		v[j] -= centre[j]
+	}
+	p.wrap(v)
+	for j := range v {
+		v[j] += centre[j]
+	}
+}
+
+// checked returns the image, unless it is not finite.
+func (p *nonlinearPart) checked() (*factor.Image, error) {
+	if !factor.Finite(p.result.Mean) || !factor.Finite(p.result.Sources.Data) {
+		return nil, inPart(p.name, errNotFinite)
+	}
+	return &p.result, nil
+}
+
+// whiteUpdate conditions a belief on an observation of its image. It works on
+// the belief's sources, of which the image is a linear function.
+type whiteUpdate struct {
+	sensors
+	wrap             ssm.Wrap
+	loadings, extra  factor.Array
+	before, after    factor.Gaussian
+	miss, deviations []float64
+}
+
+func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *factor.Image, x []float64, e *evidence) error {
+	n, m := src.Rows, len(x)
+	own := im.Sources.Block(0, 0, n, m)
+	u.loadings.SetTranspose(own.General())
+	var extra *factor.Array
+	if im.Sources.Rows > n {
+		u.extra = im.Sources.Block(n, 0, im.Sources.Rows-n, m)
+		extra = &u.extra
+	}
+	u.observed = observedIn(u.observed, x)
+	if !u.set(u.loadings.General(), im.Noise, extra) {
+		return errIndefinite
+	}
+	u.miss = factor.Zeros(u.miss, m)
+	subtract(u.miss, x, im.Mean, u.wrap)
+	for i, j := range u.observed {
+		u.y[i], u.slack[i] = u.miss[j], math.Abs(x[j])+math.Abs(im.Mean[j])
+	}
+	u.before.SetSources(&src.Array)
+	if err := u.assimilate(work, &u.after, &u.before, e); err != nil {
+		return err
+	}
+	factor.Unwhiten(dst, &u.after, src)
+	if u.singular {
+		u.deviations = factor.Zeros(u.deviations, n)
+		src.Deviations(u.deviations)
+		dst.PinTriangle(u.deviations)
+	}
+	return nil
+}
+
+// subtract sets dst to a - b, wrapped unless wrap is nil.
+func subtract(dst, a, b []float64, wrap ssm.Wrap) {
+	for j := range dst {
+		dst[j] = a[j] - b[j]
+	}
+	if wrap != nil {
+		wrap(dst)
+	}
+}

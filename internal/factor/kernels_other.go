@@ -1,0 +1,17 @@
+package factor
+
+func reflect(row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64) {
+	reflectGo(row, sources, stride, column, weighted, old, inverse, ofOld, ofNew)
+}
+
+func loadings(dst, triangle []float64, stride, n int, h []float64) {
+	loadingsGo(dst, triangle, stride, n, h)
+}
+
+func sweep(sum, triangle []float64, stride int, ofSum, ofRow []float64) {
+	sweepGo(sum, triangle, stride, ofSum, ofRow)
+}
+
+func multiply(dst []float64, dstStride int, a []float64, aRow, aCol int, b []float64, bStride, rows, depth, width, slant int) {
+	multiplyGo(dst, dstStride, a, aRow, aCol, b, bStride, rows, depth, width, slant)
+}
