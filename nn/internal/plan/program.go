@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"unsafe"
+
+	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/nn/internal/team"
+)
+
+// Program computes a block's outputs. It is not safe for concurrent use.
+type Program struct {
+	arena
+	workers int
+	calls   []kernel.Call
+	outputs [][]byte
+}
+
+// Compile plans the outputs of b, which it consumes. inputs gives the memory
+// of the values that no instruction computes, which the program only reads.
+func Compile(b *Block, inputs map[*Value][]byte, outputs []*Value, workers int) *Program {
+	kept := make([]*Value, len(outputs))
+	for i, v := range outputs {
+		if kept[i] = v; !v.dense() || v.root().def == nil {
+			kept[i] = b.copy(v)
+		}
+		kept[i].use()
+	}
+	b.prune()
+	b.fuse()
+
+	p := &Program{workers: workers}
+	at := placement{}
+	for v, memory := range inputs {
+		at[v] = kernel.Operand{Ptr: unsafe.Pointer(unsafe.SliceData(memory))}
+	}
+	p.layout(at, b.instrs, 1, kept)
+	for _, in := range b.instrs {
+		p.calls = append(p.calls, p.planShared(in, at)...)
+	}
+	for _, m := range at.matrices(kept) {
+		p.outputs = append(p.outputs, m.Bytes(0))
+	}
+	return p
+}
+
+// Output returns the memory of output i, which each run overwrites.
+func (p *Program) Output(i int) []byte { return p.outputs[i] }
+
+// Run computes the outputs. A kernel reports failure by panicking.
+func (p *Program) Run() (err error) {
+	defer team.Recover(&err)
+	runFlushed(p.calls)
+	return nil
+}
+
+// runFlushed treats denormal numbers as zero, so that vanishing gradients cost no time.
+func runFlushed(calls []kernel.Call) {
+	defer kernel.FlushDenormals().Restore()
+	kernel.Run(calls, 0)
+}

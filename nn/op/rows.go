@@ -1,0 +1,39 @@
+package op
+
+import (
+	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/nn/internal/plan"
+)
+
+// rowFunc computes a row of an op's output from the same row of its first and last inputs.
+type rowFunc[T kernel.Float] func(dst, a, b []T)
+
+// scalarCost is about what an element of a kernel in plain Go costs, in vector multiply-adds.
+const scalarCost = 128
+
+// byRows lowers an op written in Go, whose inputs and output each fall into
+// the given number of rows. The output's have cols elements.
+func byRows(rows, cols int, single rowFunc[float32], double rowFunc[float64]) func(*plan.Block, values) values {
+	return func(b *plan.Block, in values) values {
+		for i, v := range in {
+			in[i] = b.Reshape(v, rows, v.Rows*v.Cols/rows)
+		}
+		out := plan.NewValue(rows, cols, in[0].Size)
+		b.Apply(plan.Kernel{Rowwise: true, Cost: scalarCost, Plan: func(in, out []plan.Matrix) []kernel.Call {
+			if out[0].Precision() == kernel.Single {
+				return single.plan(out[0], in[0], in[len(in)-1])
+			}
+			return double.plan(out[0], in[0], in[len(in)-1])
+		}}, in, out)
+		return values{out}
+	}
+}
+
+func (f rowFunc[T]) plan(dst, a, b plan.Matrix) []kernel.Call {
+	return []kernel.Call{kernel.Go(func(t int) {
+		z, x, y := plan.Elements[T](dst, t), plan.Elements[T](a, t), plan.Elements[T](b, t)
+		for i := range dst.Rows {
+			f(z[i*dst.Cols:][:dst.Cols], x[i*a.Cols:][:a.Cols], y[i*b.Cols:][:b.Cols])
+		}
+	})}
+}

@@ -1,0 +1,123 @@
+package vm_test
+
+import (
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/latent/latent/nn/internal/graphtest"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/nn/vm"
+)
+
+// The gradient of the last value of h ← w h, which is T wᵀ⁻¹.
+func Example() {
+	g := gorgonia.NewGraph()
+	w := op.Input(g, tensor.Float64, "w")
+	final, _ := op.Scan(op.Loop{Steps: 10, Carry: op.Nodes{op.Full(w, 1)}},
+		func(h, _ op.Nodes) (next, outputs op.Nodes) { return op.Nodes{op.Mul(w, h[0])}, nil })
+	grad := op.Grad(final[0], w)[0]
+
+	m, err := vm.New(op.Nodes{final[0], grad}, vm.Settings{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := gorgonia.Let(w, 2.0); err != nil {
+		log.Fatal(err)
+	}
+	if err := m.RunAll(); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(final[0].Value(), grad.Value())
+	// Output: 1024 5120
+}
+
+// network returns the gradients of a recurrent network that is large enough to be shared among cores.
+func network() op.Nodes {
+	r := rand.New(rand.NewPCG(1, 1))
+	x := graphtest.Inputs(tensor.Float32, graphtest.Uniform(r, -1, 1, 50, 62, 64), graphtest.Uniform(r, -0.1, 0.1, 64, 64))
+	_, h := op.Scan(op.Loop{Inputs: op.Nodes{op.MatMul(x[0], x[1])}, Carry: op.Nodes{op.Full(x[0], 0, 62, 64)}},
+		func(h, in op.Nodes) (next, outputs op.Nodes) {
+			next = op.Nodes{op.Tanh(op.Add(op.MatMul(h[0], x[1]), in[0]))}
+			return next, next
+		})
+	return op.Grad(op.Mean(gorgonia.Must(gorgonia.Square(h[0]))), x...)
+}
+
+func TestRunAllocatesNothing(t *testing.T) {
+	for _, workers := range []int{1, 2} {
+		m, err := vm.New(network(), vm.Settings{Workers: workers})
+		if err != nil {
+			t.Fatal(err)
+		}
+		allocs := testing.AllocsPerRun(20, func() {
+			if err := m.RunAll(); err != nil {
+				t.Fatal(err)
+			}
+		})
+		if allocs != 0 {
+			t.Errorf("%d workers: %v allocations a run", workers, allocs)
+		}
+	}
+}
+
+func TestWorkersChangeOnlyRounding(t *testing.T) {
+	want := graphtest.Run(t, 1, network()...)
+	for _, workers := range []int{2, 3, 8} {
+		got := graphtest.Run(t, workers, network()...)
+		graphtest.AllClose(t, "gradients", got, want, 1e-8)
+		if again := graphtest.Run(t, workers, network()...); !slices.Equal(got[1], again[1]) {
+			t.Errorf("%d workers: two runs differ", workers)
+		}
+	}
+}
+
+func TestInputsAreReadAfreshAndLeftAlone(t *testing.T) {
+	matrix := func(elements ...float64) *tensor.Dense {
+		return tensor.New(tensor.WithShape(2, 2), tensor.WithBacking(elements))
+	}
+	first, turned := matrix(1, 2, 3, 4), matrix(5, 6, 7, 8)
+	if err := turned.T(); err != nil {
+		t.Fatal(err)
+	}
+	x := gorgonia.NodeFromAny(gorgonia.NewGraph(), first)
+	y := op.Neg(x)
+	m, err := vm.New(op.Nodes{y}, vm.Settings{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	check := func(what string, v *tensor.Dense, want ...float64) {
+		if err := gorgonia.Let(x, v); err != nil {
+			t.Fatal(err)
+		}
+		if err := m.RunAll(); err != nil {
+			t.Fatal(err)
+		}
+		graphtest.Close(t, what, y.Value().Data().([]float64), want, 0)
+	}
+	check("first value", first, -1, -2, -3, -4)
+	first.Set(0, 9.0)
+	check("changed in place", first, -9, -2, -3, -4)
+	check("another tensor", matrix(0, 1, 0, 1), 0, -1, 0, -1)
+	check("a transposed view", turned, -5, -7, -6, -8)
+	check("the first again", first, -9, -2, -3, -4)
+}
+
+func BenchmarkRecurrentNetwork(b *testing.B) {
+	for _, workers := range []int{1, 2} {
+		b.Run(fmt.Sprint("workers=", workers), func(b *testing.B) {
+			m, err := vm.New(network(), vm.Settings{Workers: workers})
+			for err == nil && b.Loop() {
+				err = m.RunAll()
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		})
+	}
+}
