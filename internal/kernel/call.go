@@ -70,7 +70,7 @@ type Call struct {
 	depth      int // a product's K
 	inner      int // bytes between the elements of a row of a product's op(A)
 	operands   *Operand
-	params     *float64
+	params     unsafe.Pointer // float64s, or a philoxState
 }
 
 // A routine is an index into the table of assembly kernels, in which the

@@ -17,4 +17,4 @@
 // go generate writes its constant, its assembly and its portable loop.
 package kernel
 
-//go:generate go run -C gen .
+//go:generate go run -C gen . -out ../routines_gen_amd64.s

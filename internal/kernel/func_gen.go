@@ -100,3 +100,23 @@ var signatures = [...]signature{
 	adam:                 {"adam", 4, 3, 9},
 	spread:               {"spread", 1, 1, 0},
 }
+
+// The routines that follow those of the element-wise functions.
+const (
+	panel1Routine          routine = 90
+	panel2Routine          routine = 92
+	panel3Routine          routine = 94
+	panel4Routine          routine = 96
+	panel8Routine          routine = 98
+	panel1MaskedRoutine    routine = 100
+	panel2MaskedRoutine    routine = 102
+	sumRowsRoutine         routine = 104
+	maxRowsRoutine         routine = 106
+	sumColsRoutine         routine = 108
+	maxColsRoutine         routine = 110
+	dotColsRoutine         routine = 112
+	uniformRoutine         routine = 114
+	normalRoutine          routine = 116
+	transposeBlocksRoutine routine = 118
+	convertRoutine         routine = 120
+)

@@ -83,7 +83,8 @@ func sameLength(a, b int) {
 }
 
 func mapCall(f Func, p Precision, rows, cols int, params []float64, o []Operand) Call {
-	return Call{routine: routine(2 * f).in(p), rows: rows, cols: cols, operands: &o[0], params: unsafe.SliceData(params)}
+	s := unsafe.Pointer(unsafe.SliceData(params))
+	return Call{routine: routine(2 * f).in(p), rows: rows, cols: cols, operands: &o[0], params: s}
 }
 
 func mapNow[T Float](vector bool, f Func, rows, cols int, params []float64, o []Operand, t int) {

@@ -1,13 +1,16 @@
+//go:build !amd64 || noasm
+
 package kernel
 
 const hasNative = false
 
-func invoke(*Call, int) { panic("kernel: no assembly") }
+func invoke(*Call, int) { panic("kernel: this build has no assembly") }
 
-// Mode is a saved floating-point mode.
+// A Mode is a saved floating-point mode.
 type Mode struct{}
 
-// FlushDenormals treats denormal numbers as zero until Restore.
+// FlushDenormals does nothing in this build. With the amd64 assembly, it makes
+// the calling goroutine treat denormal numbers as zero until Restore.
 func FlushDenormals() Mode { return Mode{} }
 
 // Restore ends FlushDenormals.

@@ -1,6 +1,9 @@
 package kernel
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // Normal fills dst with standard normal numbers and returns the next unused counter.
 //
@@ -25,21 +28,53 @@ const blockBytes = 16
 func noise[T Float](normal bool, dst []T, key [2]uint64, counter uint64) uint64 {
 	per := blockBytes / int(precisionOf[T]())
 	next := counter + uint64((len(dst)+per-1)/per)
-	for ; len(dst) > 0; counter++ {
+	state := philoxState{counter: counter, stream: key[1]}
+	k0, k1 := uint32(key[0]), uint32(key[0]>>32)
+	for i := range state.keys {
+		state.keys[i] = [2]uint32{k0, k1}
+		k0, k1 = k0+0x9e3779b9, k1+0xbb67ae85
+	}
+	if native() {
+		noiseNative(choose(normal, normalRoutine, uniformRoutine), dst, &state)
+		return next
+	}
+	for ; len(dst) > 0; state.counter++ {
 		var block [4]T
-		fromBits(normal, &block, philox(key, counter))
+		fromBits(normal, &block, state.block())
 		dst = dst[copy(dst, block[:per]):]
 	}
 	return next
 }
 
-func philox(key [2]uint64, counter uint64) [4]uint32 {
-	x0, x1, x2, x3 := uint32(counter), uint32(counter>>32), uint32(key[1]), uint32(key[1]>>32)
-	k0, k1 := uint32(key[0]), uint32(key[0]>>32)
-	for range 10 {
+// noiseNative calls a routine that makes groups of four blocks.
+func noiseNative[T Float](r routine, dst []T, state *philoxState) {
+	const groupBlocks = 4
+	p := precisionOf[T]()
+	per := groupBlocks * blockBytes / int(p)
+	o := operandOf(dst, 0)
+	c := Call{routine: r.in(p), cols: len(dst) / per, operands: &o, params: unsafe.Pointer(state)}
+	if c.cols > 0 {
+		invoke(&c, 0)
+	}
+	if rest := dst[c.cols*per:]; len(rest) > 0 {
+		var group [groupBlocks * 4]T
+		state.counter += uint64(c.cols * groupBlocks)
+		o, c.cols = operandOf(group[:], 0), 1
+		invoke(&c, 0)
+		copy(rest, group[:])
+	}
+}
+
+type philoxState struct {
+	counter, stream uint64
+	keys            [10][2]uint32 // by round
+}
+
+func (s *philoxState) block() [4]uint32 {
+	x0, x1, x2, x3 := uint32(s.counter), uint32(s.counter>>32), uint32(s.stream), uint32(s.stream>>32)
+	for _, k := range &s.keys {
 		p, q := uint64(x0)*0xd2511f53, uint64(x2)*0xcd9e8d57
-		x0, x1, x2, x3 = uint32(q>>32)^x1^k0, uint32(q), uint32(p>>32)^x3^k1, uint32(p)
-		k0, k1 = k0+0x9e3779b9, k1+0xbb67ae85
+		x0, x1, x2, x3 = uint32(q>>32)^x1^k[0], uint32(q), uint32(p>>32)^x3^k[1], uint32(p)
 	}
 	return [4]uint32{x0, x1, x2, x3}
 }

@@ -370,7 +370,7 @@ func portableLog[T Float](rows, cols int, s []float64, o []Operand, t int) {
 		y0 := row[T](&o[1], t, r, cols)
 		for i := range cols {
 			v0 := x0[i]
-			v1 := T(math.Log(float64(v0)))
+			v1 := T(log(float64(v0)))
 			y0[i] = v1
 		}
 	}
@@ -666,7 +666,7 @@ func portableNormalLogProb[T Float](rows, cols int, s []float64, o []Operand, t 
 			v4 := v2 / v3
 			v6 := v4 * -0.5
 			v8 := v6*v4 + -0.9189385332046727
-			v9 := T(math.Log(float64(v3)))
+			v9 := T(log(float64(v3)))
 			v10 := v8 - v9
 			y0[i] = v10
 		}
@@ -715,7 +715,7 @@ func portableNormalKL[T Float](rows, cols int, s []float64, o []Operand, t int) 
 			v6 := v5 / v3
 			v8 := 1 - v6*v6
 			v9 := v8 - v4*v4
-			v11 := T(math.Log(float64(v6)))
+			v11 := T(log(float64(v6)))
 			v12 := -v11
 			v13 := v12 - v9*0.5
 			y0[i] = v13

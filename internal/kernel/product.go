@@ -18,13 +18,35 @@ type Product struct {
 
 // Plan returns the calls that compute g.
 func (g Product) Plan(p Precision) []Call {
-	if g.M == 0 || g.N == 0 {
+	vector := native()
+	switch {
+	case g.M == 0 || g.N == 0:
 		return nil
+	case vector && g.K > 0 && g.isSmall(p):
+		var calls []Call
+		for first := 0; first < g.N; {
+			c, o := g.panels(p, first)
+			c.operands = &o[0]
+			calls = append(calls, c)
+			first += c.cols
+		}
+		return calls
+	case p == Single:
+		return []Call{Go(func(t int) { multiply[float32](vector, &g, t) })}
+	default:
+		return []Call{Go(func(t int) { multiply[float64](vector, &g, t) })}
 	}
-	if p == Single {
-		return []Call{Go(func(t int) { multiplyPortable[float32](&g, t) })}
+}
+
+func multiply[T Float](vector bool, g *Product, t int) {
+	switch p := precisionOf[T](); {
+	case !vector || g.K == 0:
+		multiplyPortable[T](g, t)
+	case g.isSmall(p):
+		g.multiplyPanels(p, t)
+	default:
+		g.multiplyBlocks(p, t)
 	}
-	return []Call{Go(func(t int) { multiplyPortable[float64](&g, t) })}
 }
 
 // Gemm sets the m × n matrix c to op(a) b, or adds that to it. All three are
@@ -45,7 +67,7 @@ func Gemm[T Float](m, n, k int, a []T, lda int, transA bool, b []T, ldb int, c [
 	if accumulate {
 		g.Addend = g.C
 	}
-	multiplyPortable[T](&g, 0)
+	multiply[T](native(), &g, 0)
 }
 
 func mustHold(length, rows, cols, stride int) {

@@ -2,65 +2,183 @@ package kernel
 
 import "math"
 
+// A sum longer than these is split in halves, so that its rounding error grows
+// only with the logarithm of its length.
+const (
+	longColumn = 128
+	longRow    = 2048
+)
+
 // SumRows plans dst = addend + the sum of the rows of src, which is rows × cols.
 // dst and addend are one row. addend is absent if its Ptr is nil, and may be dst.
 func SumRows(p Precision, rows, cols int, src, addend, dst Operand) []Call {
-	return reduction{rows: rows, cols: cols, o: [3]Operand{src, dst, addend}}.plan(p)
+	return reduction{sumRowsRoutine, rows, cols, [3]Operand{src, dst, addend}}.planDown(p)
 }
 
 // MaxRows plans the maximum of each column of src into the one row dst.
 // NaN propagates, and the maximum of nothing is -Inf.
 func MaxRows(p Precision, rows, cols int, src, dst Operand) []Call {
-	return reduction{max: true, rows: rows, cols: cols, o: [3]Operand{src, dst}}.plan(p)
+	return reduction{maxRowsRoutine, rows, cols, [3]Operand{src, dst}}.planDown(p)
 }
 
 // SumCols plans the sum of each row of src into dst, which is rows × 1.
 func SumCols(p Precision, rows, cols int, src, dst Operand) []Call {
-	return reduction{across: true, rows: rows, cols: cols, o: [3]Operand{src, dst}}.plan(p)
+	return reduction{sumColsRoutine, rows, cols, [3]Operand{src, dst}}.planAcross(p)
 }
 
 // MaxCols plans the maximum of each row of src into dst, which is rows × 1.
 // NaN propagates, and the maximum of nothing is -Inf.
 func MaxCols(p Precision, rows, cols int, src, dst Operand) []Call {
-	return reduction{max: true, across: true, rows: rows, cols: cols, o: [3]Operand{src, dst}}.plan(p)
+	return reduction{maxColsRoutine, rows, cols, [3]Operand{src, dst}}.planAcross(p)
 }
 
+// A reduction is named by its routine on the portable path too.
 type reduction struct {
-	max, across bool
-	rows, cols  int
-	o           [3]Operand
+	routine    routine
+	rows, cols int
+	o          [3]Operand // the source, the destination, and an addend or second factor
 }
 
-func (r reduction) plan(p Precision) []Call {
-	if p == Single {
-		return []Call{Go(func(t int) { reduce[float32](&r, t) })}
-	}
-	return []Call{Go(func(t int) { reduce[float64](&r, t) })}
+func (r *reduction) call(p Precision) Call {
+	return Call{routine: r.routine.in(p), rows: r.rows, cols: r.cols, operands: &r.o[0]}
 }
 
-func reduce[T Float](r *reduction, t int) {
-	outer, inner := r.cols, r.rows
-	if r.across {
-		outer, inner = inner, outer
+func (r reduction) planDown(p Precision) []Call {
+	vector := native()
+	switch {
+	case r.cols == 0:
+		return nil
+	case vector && (r.rows <= longColumn || r.routine == maxRowsRoutine && !r.isOneRun(p)):
+		return []Call{r.call(p)}
+	case p == Single:
+		return []Call{Go(func(t int) { reduceDown[float32](vector, r, t) })}
+	default:
+		return []Call{Go(func(t int) { reduceDown[float64](vector, r, t) })}
 	}
-	for i := range outer {
-		s := choose(r.max, math.Inf(-1), 0)
-		for j := range inner {
-			var x T
-			if r.across {
-				x = row[T](&r.o[0], t, i, r.cols)[j]
-			} else {
-				x = row[T](&r.o[0], t, j, r.cols)[i]
-			}
-			s = choose(r.max, max(s, float64(x)), s+float64(x))
-		}
+}
+
+func (r reduction) planAcross(p Precision) []Call {
+	vector := native()
+	switch {
+	case r.rows == 0:
+		return nil
+	case r.cols == 1:
+		return Map(Copy, p, r.rows, 1, nil, r.o[0], r.o[1])
+	case vector && r.cols <= longRow:
+		return []Call{r.call(p)}
+	case p == Single:
+		return []Call{Go(func(t int) { reduceAcross[float32](vector, &r, t) })}
+	default:
+		return []Call{Go(func(t int) { reduceAcross[float64](vector, &r, t) })}
+	}
+}
+
+// isOneRun reports whether the source is one column of adjacent elements.
+func (r *reduction) isOneRun(p Precision) bool { return r.cols == 1 && r.o[0].Stride == int(p) }
+
+// stripWidth is the number of columns that a long sum of rows takes at a time.
+const stripWidth = 128
+
+func reduceDown[T Float](vector bool, r reduction, t int) {
+	p := precisionOf[T]()
+	if r.isOneRun(p) {
+		across := choose(r.routine == sumRowsRoutine, sumColsRoutine, maxColsRoutine)
+		result := foldRow(vector, across, row[T](&r.o[0], t, 0, r.rows), nil)
 		if r.o[2].Ptr != nil {
-			s += float64(row[T](&r.o[2], t, 0, r.cols)[i])
+			result += *(*T)(r.o[2].At(t))
 		}
-		if r.across {
-			row[T](&r.o[1], t, i, 1)[0] = T(s)
-		} else {
-			row[T](&r.o[1], t, 0, r.cols)[i] = T(s)
+		*(*T)(r.o[1].At(t)) = result
+		return
+	}
+	for first := 0; first < r.cols; first += stripWidth {
+		strip := reduction{r.routine, r.rows, min(stripWidth, r.cols-first), r.o}
+		for i, o := range r.o {
+			strip.o[i] = o.from(p, 0, first)
+		}
+		reduceStrip[T](vector, strip, t)
+	}
+}
+
+func reduceStrip[T Float](vector bool, r reduction, t int) {
+	p := precisionOf[T]()
+	switch {
+	case r.rows > longColumn && r.routine == sumRowsRoutine:
+		var sum [stripWidth]T
+		half, partial := r.rows/2, operandOf(sum[:], 0)
+		reduceStrip[T](vector, reduction{r.routine, half, r.cols, [3]Operand{r.o[0], partial, r.o[2]}}, t)
+		reduceStrip[T](vector, reduction{r.routine, r.rows - half, r.cols, [3]Operand{r.o[0].from(p, half, 0), r.o[1], partial}}, t)
+	case vector:
+		c := r.call(p)
+		invoke(&c, t)
+	default:
+		reduceStripPortable[T](&r, t)
+	}
+}
+
+func reduceStripPortable[T Float](r *reduction, t int) {
+	var buffer [stripWidth]T
+	totals := buffer[:r.cols]
+	if r.routine == maxRowsRoutine {
+		for j := range totals {
+			totals[j] = T(math.Inf(-1))
 		}
 	}
+	fold := func(x []T) {
+		for j, v := range x {
+			if r.routine == maxRowsRoutine {
+				totals[j] = max(totals[j], v)
+			} else {
+				totals[j] += v
+			}
+		}
+	}
+	for i := range r.rows {
+		fold(row[T](&r.o[0], t, i, r.cols))
+	}
+	if r.o[2].Ptr != nil {
+		fold(row[T](&r.o[2], t, 0, r.cols))
+	}
+	copy(row[T](&r.o[1], t, 0, r.cols), totals)
+}
+
+func reduceAcross[T Float](vector bool, r *reduction, t int) {
+	for i := range r.rows {
+		row[T](&r.o[1], t, i, 1)[0] = foldRow(vector, r.routine, row[T](&r.o[0], t, i, r.cols), nil)
+	}
+}
+
+// foldRow reduces x to a number. Only a dot product has y.
+func foldRow[T Float](vector bool, kind routine, x, y []T) T {
+	if len(x) > longRow && kind != maxColsRoutine {
+		half := len(x) / 2 &^ (vectorBytes - 1)
+		return foldRow(vector, kind, x[:half], y) + foldRow(vector, kind, x[half:], y[min(half, len(y)):])
+	}
+	if !vector || len(x) < 8 {
+		return foldRowPortable(kind, x, y)
+	}
+	var result [1]T
+	r := reduction{kind, 1, len(x), [3]Operand{operandOf(x, 0), operandOf(result[:], 0), operandOf(y, 0)}}
+	c := r.call(precisionOf[T]())
+	invoke(&c, 0)
+	return result[0]
+}
+
+func foldRowPortable[T Float](kind routine, x, y []T) T {
+	var total float64
+	switch kind {
+	case maxColsRoutine:
+		total = math.Inf(-1)
+		for _, v := range x {
+			total = max(total, float64(v))
+		}
+	case dotColsRoutine:
+		for i, v := range x {
+			total += float64(v) * float64(y[i])
+		}
+	default:
+		for _, v := range x {
+			total += float64(v)
+		}
+	}
+	return T(total)
 }

@@ -2,9 +2,9 @@ package kernel
 
 import "math"
 
-// The generated portable loops call these.
+// Scalar helpers, chiefly for the generated portable loops.
 
-func choose[T Float](condition bool, a, b T) T {
+func choose[T any](condition bool, a, b T) T {
 	if condition {
 		return a
 	}
@@ -22,4 +22,12 @@ func exp(x float64) float64 {
 func sigmoid(x float64) float64 {
 	e := math.Exp(-math.Abs(x))
 	return choose(x < 0, e, 1) / (1 + e)
+}
+
+// log is math.Log, which on amd64 is wrong for denormals.
+func log(x float64) float64 {
+	if x < 0x1p-1022 {
+		return math.Log(x*0x1p54) - 54*math.Ln2
+	}
+	return math.Log(x)
 }

@@ -1,50 +1,38 @@
 package kernel
 
-import "math"
-
-// Sum returns the sum of x.
-func Sum[T Float](x []T) T {
-	var s float64
-	for _, v := range x {
-		s += float64(v)
-	}
-	return T(s)
-}
+// Sum returns the sum of x. Long sums are taken pairwise, and so stay accurate.
+func Sum[T Float](x []T) T { return foldRow(native(), sumColsRoutine, x, nil) }
 
 // Dot returns the inner product of x and y.
 func Dot[T Float](x, y []T) T {
-	var s float64
-	for i, v := range x {
-		s += float64(v) * float64(y[i])
-	}
-	return T(s)
+	sameLength(len(x), len(y))
+	return foldRow(native(), dotColsRoutine, x, y)
 }
 
 // MaxOf returns the maximum of x: NaN if x holds one, and -Inf if it is empty.
-func MaxOf[T Float](x []T) T {
-	s := T(math.Inf(-1))
-	for _, v := range x {
-		s = max(s, v)
-	}
-	return s
-}
+func MaxOf[T Float](x []T) T { return foldRow(native(), maxColsRoutine, x, nil) }
 
 // AddScaled adds alpha*x to dst.
 func AddScaled[T Float](dst []T, alpha T, x []T) {
 	Apply(addScaled, []float64{float64(alpha)}, dst, x, dst)
 }
 
-// Narrow rounds src into dst.
-func Narrow(dst []float32, src []float64) {
-	for i, v := range src {
-		dst[i] = float32(v)
-	}
-}
+// Narrow rounds src into dst, of the same length.
+func Narrow(dst []float32, src []float64) { convert(dst, src) }
 
-// Widen copies src into dst.
-func Widen(dst []float64, src []float32) {
-	for i, v := range src {
-		dst[i] = float64(v)
+// Widen copies src into dst, of the same length.
+func Widen(dst []float64, src []float32) { convert(dst, src) }
+
+func convert[To, From Float](dst []To, src []From) {
+	sameLength(len(dst), len(src))
+	done := 0
+	if native() && len(src) >= 16 {
+		done = len(src) &^ 3
+		o := [2]Operand{operandOf(src, 0), operandOf(dst, 0)}
+		invoke(&Call{routine: convertRoutine.in(precisionOf[To]()), cols: done, operands: &o[0]}, 0)
+	}
+	for i := done; i < len(src); i++ {
+		dst[i] = To(src[i])
 	}
 }
 

@@ -37,7 +37,7 @@ const (
 	opSqrt    operation = "T(math.Sqrt(float64(%s)))"
 	opExp     operation = "T(exp(float64(%s)))"
 	opExpm1   operation = "T(math.Expm1(float64(%s)))"
-	opLog     operation = "T(math.Log(float64(%s)))"
+	opLog     operation = "T(log(float64(%s)))"
 	opLog1p   operation = "T(math.Log1p(float64(%s)))"
 	opSin     operation = "T(math.Sin(float64(%s)))"
 	opCos     operation = "T(math.Cos(float64(%s)))"

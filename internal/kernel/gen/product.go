@@ -1,0 +1,227 @@
+package main
+
+import (
+	"fmt"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The operands of a product.
+const (
+	operandA = iota
+	operandB
+	operandC
+	operandAddend
+)
+
+// A panel is a strip of a product's columns, some vectors wide. Its routine
+// computes one such strip after another, each from top to bottom in tiles whose
+// sums stay in registers. A masked routine does one strip with a partial last vector.
+type panel struct {
+	vectors int
+	masked  bool
+	heights []int // of the tiles, tallest first
+}
+
+var panels = []panel{
+	{1, false, []int{8, 4, 2, 1}},
+	{2, false, []int{6, 5, 4, 3, 2, 1}},
+	{3, false, []int{4, 3, 2, 1}},
+	{4, false, []int{3, 2, 1}},
+	{8, false, []int{1}},
+	{1, true, []int{8, 4, 2, 1}},
+	{2, true, []int{6, 4, 2, 1}},
+}
+
+// busySums is how many independent sums keep two FMA units of latency four busy.
+const busySums = 8
+
+func (p panel) routine() routine {
+	name := fmt.Sprint("panel", p.vectors)
+	if p.masked {
+		name += "Masked"
+	}
+	return routine{name, func(f *frame) { (&multiplier{frame: f, panel: p}).emit() }}
+}
+
+type multiplier struct {
+	*frame
+	panel
+	a, b, c, addend reg.Register // at the present tile
+	outer, inner    reg.Register // bytes between the rows and the columns of op(A)
+	bytes           operand.Op   // of a row of C
+}
+
+func (m *multiplier) emit() {
+	m.outer, m.inner = copyOf(m.stride(operandA)), copyOf(m.field("inner"))
+	m.bytes = onStack(m.rowBytes())
+	offset := onStack(zeroed())
+	if m.masked {
+		loadTailMask(m.bytes, maskRegister)
+	}
+	strip, stripDone := m.label(), m.label()
+	place(strip)
+	m.a, m.b, m.c, m.addend = m.address(operandA), m.address(operandB), m.address(operandC), m.address(operandAddend)
+	for _, r := range []reg.Register{m.b, m.c, m.addend} {
+		asm.ADDQ(offset, r)
+	}
+	left := copyOf(m.field("rows"))
+	for _, height := range m.heights {
+		m.tiles(height, left, stripDone)
+	}
+	place(stripDone)
+	if !m.masked {
+		next := copyOf(offset)
+		asm.ADDQ(imm(m.vectors*vectorBytes), next)
+		asm.MOVQ(next, offset)
+		asm.CMPQ(next, m.bytes)
+		asm.JLT(strip)
+	}
+}
+
+// tiles emits the loop over tiles of one height. It stops early rather than leave
+// too few rows to keep the processor busy: 8 rows are better done as 4+4 than 6+2.
+func (m *multiplier) tiles(height int, left reg.Register, done operand.LabelRef) {
+	check, run, end := m.label(), m.label(), m.label()
+	place(check)
+	if busy := (busySums + m.vectors - 1) / m.vectors; height > busy {
+		asm.CMPQ(left, imm(height+busy))
+		asm.JGE(run)
+		asm.CMPQ(left, imm(height))
+		asm.JNE(end)
+	} else {
+		asm.CMPQ(left, imm(height))
+		asm.JLT(end)
+	}
+	place(run)
+	sums := make([][]reg.VecPhysical, height)
+	for i := range sums {
+		sums[i] = ymms(i*m.vectors, m.vectors)
+	}
+	m.accumulate(sums)
+	m.finish(sums)
+	m.store(sums)
+	asm.SUBQ(imm(height), left)
+	asm.JNZ(check)
+	asm.JMP(done)
+	place(end)
+}
+
+func (m *multiplier) isPartial(vector int) bool { return m.masked && vector == m.vectors-1 }
+
+// accumulate computes the tile's part of op(A) B, and moves m.a to the next tile.
+func (m *multiplier) accumulate(sums [][]reg.VecPhysical) {
+	const rowsPerPointer = 3
+	var pointers []reg.Register
+	var a []operand.Mem
+	for i, row := range sums {
+		if i%rowsPerPointer == 0 {
+			pointers = append(pointers, copyOf(m.a))
+		}
+		a = append(a, indexed(pointers[i/rowsPerPointer], m.outer, i%rowsPerPointer))
+		asm.ADDQ(m.outer, m.a)
+		for _, s := range row {
+			asm.VXORPS(s.AsX(), s.AsX(), s.AsX())
+		}
+	}
+	b, bStride := copyOf(m.b), copyOf(m.stride(operandB))
+	m.repeat(copyOf(m.field("depth")), func() {
+		m.outerProduct(sums, a, b)
+		for _, p := range pointers {
+			asm.ADDQ(m.inner, p)
+		}
+		asm.ADDQ(bStride, b)
+	})
+}
+
+// outerProduct adds a column of op(A) times a row of B. It holds the shorter
+// of the two in registers and streams the other through one more.
+func (m *multiplier) outerProduct(sums [][]reg.VecPhysical, a []operand.Mem, b reg.Register) {
+	first := len(sums) * m.vectors
+	streamed := ymm(first)
+	if len(sums) < m.vectors {
+		held := ymms(first+1, len(sums))
+		for i, r := range held {
+			m.broadcast(a[i], r)
+		}
+		for j := range m.vectors {
+			load(at(b, j*vectorBytes), m.isPartial(j), streamed)
+			for i, r := range held {
+				m.mulAdd.form231(r, streamed, sums[i][j])
+			}
+		}
+		return
+	}
+	held := ymms(first+1, m.vectors)
+	for j, r := range held {
+		load(at(b, j*vectorBytes), m.isPartial(j), r)
+	}
+	for i := range sums {
+		m.broadcast(a[i], streamed)
+		for j, r := range held {
+			m.mulAdd.form231(r, streamed, sums[i][j])
+		}
+	}
+}
+
+// finish applies the addend and the ReLU, where the call has them.
+func (m *multiplier) finish(sums [][]reg.VecPhysical) {
+	spare := ymm(len(sums) * m.vectors)
+	asm.CMPQ(m.operandField(operandAddend, "Ptr"), imm(0))
+	m.unless(asm.JEQ, func() {
+		stride := copyOf(m.stride(operandAddend))
+		for _, row := range sums {
+			for j, s := range row {
+				var x operand.Op = at(m.addend, j*vectorBytes)
+				if m.isPartial(j) {
+					load(at(m.addend, j*vectorBytes), true, spare)
+					x = spare
+				}
+				m.add(x, s, s)
+			}
+			asm.ADDQ(stride, m.addend)
+		}
+	})
+	asm.CMPB(m.field("relu"), operand.U8(0))
+	m.unless(asm.JEQ, func() {
+		asm.VXORPS(spare.AsX(), spare.AsX(), spare.AsX())
+		for _, row := range sums {
+			for _, s := range row {
+				m.max(s, spare, s)
+			}
+		}
+	})
+}
+
+// store writes the tile, and moves m.c to the next.
+func (m *multiplier) store(sums [][]reg.VecPhysical) {
+	stride := copyOf(m.stride(operandC))
+	var corner reg.Register
+	if m.masked {
+		corner = asm.GP64()
+		asm.LEAQ(at(m.c, (m.vectors-1)*vectorBytes), corner)
+	}
+	var partial []reg.VecPhysical
+	for _, row := range sums {
+		for j, s := range row {
+			if m.isPartial(j) {
+				partial = append(partial, s)
+			} else {
+				asm.VMOVUPS(s, at(m.c, j*vectorBytes))
+			}
+		}
+		asm.ADDQ(stride, m.c)
+	}
+	if m.masked {
+		m.storeTail(m.bytes, partial, func(p piece) {
+			to := copyOf(corner)
+			for _, s := range partial {
+				p.store(s, at(to, 0))
+				asm.ADDQ(stride, to)
+			}
+			asm.ADDQ(imm(int(p)), corner)
+		})
+	}
+}

@@ -1,0 +1,46 @@
+//go:build !noasm
+
+package kernel
+
+import (
+	"runtime"
+
+	"golang.org/x/sys/cpu"
+)
+
+var hasNative = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+
+// invoke jumps to the routine that c names. A function value would do too, but
+// would cost a second call and move every immediate function's operands to the heap.
+//
+//go:noescape
+func invoke(c *Call, t int)
+
+// A Mode is a saved floating-point mode.
+type Mode struct{ control uint32 }
+
+// Bits of the MXCSR register.
+const (
+	denormalsAreZero = 1 << 6
+	flushToZero      = 1 << 15
+)
+
+// FlushDenormals makes the calling goroutine treat denormal numbers as zero, as
+// arguments and as results, until it calls Restore: on many processors they are
+// a hundred times slower, and vanishing gradients are full of them. The mode
+// belongs to the thread, so the goroutine is locked to it meanwhile. Calls may nest.
+func FlushDenormals() Mode {
+	runtime.LockOSThread()
+	m := Mode{readControl()}
+	writeControl(m.control | denormalsAreZero | flushToZero)
+	return m
+}
+
+// Restore ends FlushDenormals.
+func (m Mode) Restore() {
+	writeControl(m.control)
+	runtime.UnlockOSThread()
+}
+
+func readControl() (control uint32)
+func writeControl(control uint32)
