@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/latent/latent/internal/kernel"
 )
 
 // Stream is a counter-based random stream: each draw is a function of a 128-bit
@@ -75,31 +77,20 @@ func (s *Stream) child(i, domain uint64) Stream {
 }
 
 // Normal fills dst with standard normal draws.
-func (s *Stream) Normal(dst []float64) {
-	for i := range dst {
-		dst[i] = s.NormFloat64()
-	}
-}
+func (s *Stream) Normal(dst []float64) { s.counter = kernel.Normal(dst, s.key, s.counter) }
 
 // Normal32 fills dst with standard normal draws.
-func (s *Stream) Normal32(dst []float32) {
-	for i := range dst {
-		dst[i] = float32(s.NormFloat64())
-	}
-}
+func (s *Stream) Normal32(dst []float32) { s.counter = kernel.Normal(dst, s.key, s.counter) }
 
-// Uniform fills dst with uniform draws from [0, 1).
-func (s *Stream) Uniform(dst []float64) {
-	for i := range dst {
-		dst[i] = s.Float64()
-	}
-}
+// Uniform fills dst with uniform draws from the open interval (0, 1).
+func (s *Stream) Uniform(dst []float64) { s.counter = kernel.Uniform(dst, s.key, s.counter) }
 
-// Uniform32 fills dst with uniform draws from [0, 1).
-func (s *Stream) Uniform32(dst []float32) {
-	for i := range dst {
-		dst[i] = float32(s.Uint64()>>40) * 0x1p-24
-	}
+// Uniform32 fills dst with uniform draws from the open interval (0, 1).
+func (s *Stream) Uniform32(dst []float32) { s.counter = kernel.Uniform(dst, s.key, s.counter) }
+
+// Shuffle puts indices into a random order.
+func (s *Stream) Shuffle(indices []int) {
+	rand.New(s).Shuffle(len(indices), func(i, j int) { indices[i], indices[j] = indices[j], indices[i] })
 }
 
 // MarshalBinary returns the key and the position as three little-endian words.

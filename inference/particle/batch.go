@@ -1,0 +1,105 @@
+package particle
+
+import (
+	"context"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/ssm"
+)
+
+// Estimate is what a filter made of a whole sequence.
+type Estimate struct {
+	// LogLik is the logarithm of an unbiased estimate of the likelihood.
+	LogLik float64
+	// Updates holds what [Filter.Observe] returns at each step.
+	Updates []Update
+	// Filter stands at the last step, ready to forecast, to smooth or to go on.
+	Filter *Filter
+
+	means *mat.Dense
+}
+
+// Mean returns the filtered means, one row a step.
+func (e *Estimate) Mean() *mat.Dense { return e.means }
+
+// Run filters seq. It gives the very numbers that a loop over [Filter.Observe] and
+// [Filter.PredictFor] gives, and is faster because it moves and weights in one pass.
+func Run(ctx context.Context, model ssm.Model, seq ssm.Sequence, s Settings) (*Estimate, error) {
+	f, err := newFilterFor(model, seq, s)
+	if err != nil {
+		return nil, err
+	}
+	e := &Estimate{Updates: make([]Update, seq.Len()), Filter: f, means: mat.NewDense(seq.Len(), f.dims.State, nil)}
+	err = f.run(ctx, seq, func(t int, u Update) {
+		e.Updates[t] = u
+		f.MeanTo(e.means.RawRowView(t))
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.LogLik = f.logLik
+	return e, nil
+}
+
+// LogLik returns the [Estimate.LogLik] of [Run], and keeps nothing else.
+func LogLik(ctx context.Context, model ssm.Model, seq ssm.Sequence, s Settings) (float64, error) {
+	s.History, s.Lag = false, 0
+	f, err := newFilterFor(model, seq, s)
+	if err == nil {
+		err = f.run(ctx, seq, func(int, Update) {})
+	}
+	if err != nil {
+		return 0, err
+	}
+	return f.logLik, nil
+}
+
+func newFilterFor(model ssm.Model, seq ssm.Sequence, s Settings) (*Filter, error) {
+	f, err := newFilter(model, s)
+	if err != nil {
+		return nil, err
+	}
+	return f, seq.Check(f.dims)
+}
+
+// run takes f from the start through seq, which has been checked.
+func (f *Filter) run(ctx context.Context, seq ssm.Sequence, report func(t int, u Update)) error {
+	for t := range seq.Len() {
+		u, err := f.absorb(ctx, t, f.flowTo(seq, t))
+		if err != nil {
+			return err
+		}
+		report(t, u)
+	}
+	return nil
+}
+
+// flowTo returns the flow to step t of seq.
+func (f *Filter) flowTo(seq ssm.Sequence, t int) *flow {
+	var from departure
+	if t > 0 {
+		from = departure{seq.Step(t - 1), seq.X.RawRowView(t - 1)}
+	}
+	return f.arrival(from, seq.Step(t), seq.X.RawRowView(t))
+}
+
+// absorb predicts step t and observes it. Step 0 starts f afresh. The argument fk is
+// f.flow, or wraps it.
+func (f *Filter) absorb(ctx context.Context, t int, fk feynmanKac) (Update, error) {
+	if err := ctx.Err(); err != nil {
+		return Update{}, atStep(t, err)
+	}
+	var logLik float64
+	var err error
+	if t == 0 {
+		f.rewind()
+		logLik, err = f.redraw(fk)
+	} else {
+		logLik, err = f.proceed(f.now, f.flow.from, fk)
+	}
+	if err != nil {
+		return Update{}, err
+	}
+	return f.observed(f.flow.x, logLik), nil
+}

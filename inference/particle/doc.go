@@ -1,0 +1,2 @@
+// Package particle runs particle filters and smoothers.
+package particle

@@ -1,0 +1,295 @@
+package particle
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/internal/parallel"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/sampling/vec"
+	"github.com/latent/latent/ssm"
+)
+
+// feynmanKac is one step of a Feynman-Kac model: a Markov kernel that moves the
+// particles, and a potential that weights them. Its methods get one block at a time.
+type feynmanKac interface {
+	// traits says which of the other methods have work to do.
+	traits() traits
+	// twist sets dst to the log of a factor on each parent's chance to be resampled.
+	twist(w *worker, dst []float64, parents *mat.Dense) error
+	// move draws dst given parents, which are nil at the first step. If it is not
+	// the model's own kernel, it adds the correction for that to logWeights.
+	move(w *worker, dst, parents *mat.Dense, logWeights []float64) error
+	// potential adds the log potential of z to logWeights.
+	potential(w *worker, logWeights []float64, z *mat.Dense) error
+}
+
+type traits struct {
+	twisted, weighted bool
+	// pinned keeps the last particle out of resampling, with the given ancestor.
+	pinned   bool
+	ancestor int
+}
+
+// purpose tells apart the random streams of one step. Each draw is a function of
+// seed, step, purpose and block, and so of nothing that ran before it.
+type purpose uint64
+
+const (
+	forMove purpose = iota
+	forResampling
+	forTwist
+	forForecast
+	forSmoothing
+	forPin
+)
+
+func streamFor(root *sampling.Stream, step int, p purpose) sampling.Stream {
+	atStep := root.Fork(uint64(step))
+	return atStep.Fork(uint64(p))
+}
+
+// worker is the memory of one goroutine, and the block that it works on.
+type worker struct {
+	block, from, to int
+	src             sampling.Stream
+	scores          []float64
+	indices         []int
+	parents         buffer
+	observed        buffer
+	_               [64]byte // keeps the streams of two workers off one cache line
+}
+
+// buffer is a matrix that is reshaped for each block.
+type buffer struct {
+	data []float64
+	view mat.Dense
+}
+
+func (b *buffer) shaped(rows, cols int) *mat.Dense {
+	if len(b.data) < rows*cols {
+		b.data = make([]float64, rows*cols)
+	}
+	b.view = vec.View(b.data[:rows*cols], rows)
+	return &b.view
+}
+
+// crew runs passes over the blocks of a layout, each block with its own stream.
+type crew struct {
+	layout
+	workers []worker
+	scores  [][]float64
+
+	streams sampling.Stream
+	work    func(*worker) error
+	visit   func(worker, block int) error // c.visitBlock, bound once
+}
+
+func newCrew(l layout, limit int) *crew {
+	n := parallel.Workers(limit, l.blocks)
+	c := &crew{layout: l, workers: make([]worker, n), scores: make([][]float64, n)}
+	for i := range c.scores {
+		c.scores[i] = make([]float64, l.size)
+	}
+	c.visit = c.visitBlock
+	return c
+}
+
+// pass is work that is done to every block, again and again.
+type pass struct {
+	work func(*worker) error
+	loop parallel.Loop
+}
+
+func (c *crew) run(p *pass, streams sampling.Stream) error {
+	c.work, c.streams = p.work, streams
+	return p.loop.For(len(c.workers), c.blocks, c.visit)
+}
+
+func (c *crew) visitBlock(i, block int) error {
+	w := &c.workers[i]
+	w.from, w.to = c.span(block)
+	w.block, w.src, w.scores = block, c.streams.Fork(uint64(block)), c.scores[i][:w.to-w.from]
+	return c.work(w)
+}
+
+// engine is sequential Monte Carlo for any Feynman-Kac model. It writes only to
+// the population that it is given as next, so a failed step loses nothing.
+type engine struct {
+	*crew
+	root      sampling.Stream
+	resampler sampling.Resampler
+	criterion sampling.Criterion
+
+	chances []float64 // of the parents, to be resampled
+	twists  []float64 // their log twists
+	twisted weights   // their weights times their twists
+
+	// The step under way.
+	fk         feynmanKac
+	traits     traits
+	prev, next *population
+
+	twisting, moving, weighting pass
+}
+
+func newEngine(s Settings) *engine {
+	e := &engine{
+		crew: newCrew(newLayout(s.Particles), s.Workers), root: *sampling.NewStream(s.Seed),
+		resampler: s.Resampler, criterion: s.Criterion, chances: make([]float64, s.Particles),
+	}
+	if s.Twist != nil {
+		e.twists, e.twisted = make([]float64, s.Particles), e.newWeights(0)
+	}
+	e.twisting.work, e.moving.work, e.weighting.work = e.twistBlock, e.moveBlock, e.weightBlock
+	return e
+}
+
+// advance makes next the population of the given step, from prev, which is nil at
+// step 0. It returns the log of the step's factor in the estimate of the normaliser.
+func (e *engine) advance(next, prev *population, step int, fk feynmanKac) (float64, error) {
+	e.fk, e.traits, e.prev, e.next = fk, fk.traits(), prev, next
+	next.resampled = false
+	if prev != nil {
+		if err := e.resample(step); err != nil {
+			return 0, atStep(step, err)
+		}
+	}
+	return e.conclude(&e.moving, step)
+}
+
+// reweight gives next the weights of prev times the potential. It leaves next's
+// states as they are.
+func (e *engine) reweight(next, prev *population, step int, fk feynmanKac) (float64, error) {
+	e.fk, e.traits, e.prev, e.next = fk, fk.traits(), prev, next
+	return e.conclude(&e.weighting, step)
+}
+
+func (e *engine) conclude(p *pass, step int) (float64, error) {
+	err := e.run(p, streamFor(&e.root, step, forMove))
+	if err == nil {
+		err = e.next.weights.combine()
+	}
+	if err != nil || e.unweighted() {
+		return 0, atStep(step, err)
+	}
+	return e.next.weights.logSum, nil
+}
+
+// unweighted reports whether the step under way leaves the normaliser as it is.
+func (e *engine) unweighted() bool {
+	return !e.traits.weighted && (!e.traits.twisted || !e.next.resampled)
+}
+
+// resample draws the ancestors of the next population, if the criterion says so.
+func (e *engine) resample(step int) error {
+	by := &e.prev.weights
+	if e.traits.twisted {
+		by = &e.twisted
+		if err := e.run(&e.twisting, streamFor(&e.root, step, forTwist)); err != nil {
+			return err
+		}
+		if err := by.combine(); err != nil {
+			return fmt.Errorf("twist: %w", err)
+		}
+	}
+	if e.next.resampled = e.criterion(by.ess, e.particles); !e.next.resampled {
+		return nil
+	}
+	free := e.next.ancestors
+	if e.traits.pinned {
+		free[len(free)-1] = e.traits.ancestor
+		free = free[:len(free)-1]
+	}
+	by.probabilities(e.chances)
+	src := streamFor(&e.root, step, forResampling)
+	return e.resampler.Resample(free, e.chances, &src)
+}
+
+func (e *engine) twistBlock(w *worker) error {
+	twists, out := e.twists[w.from:w.to], &e.twisted.blocks[w.block]
+	if err := e.fk.twist(w, twists, &e.prev.states.blocks[w.block]); err != nil {
+		return err
+	}
+	e.prev.weights.blocks[w.block].normalised(out.log)
+	vec.Add(out.log, out.log, twists)
+	return numerical("twist", out.finish())
+}
+
+func (e *engine) moveBlock(w *worker) error {
+	z, out := &e.next.states.blocks[w.block], &e.next.weights.blocks[w.block]
+	var parents *mat.Dense
+	if e.next.resampled {
+		parents = w.parents.shaped(z.Dims())
+		vec.Gather(parents, e.prev.states.all, e.next.ancestors[w.from:w.to])
+	} else if e.prev != nil {
+		parents = &e.prev.states.blocks[w.block]
+	}
+	e.inherit(w, out)
+	if err := e.fk.move(w, z, parents, out.log); err != nil {
+		return err
+	}
+	return e.weigh(w, out, z)
+}
+
+// inherit gives a block the weights that it has before it moves. They are finished
+// if the step is unweighted, and otherwise log weights that add up to one on average.
+func (e *engine) inherit(w *worker, out *blockWeights) {
+	equal := -math.Log(float64(e.particles))
+	switch carried := e.prev != nil && !e.next.resampled; {
+	case carried && e.unweighted():
+		out.set(&e.prev.weights.blocks[w.block])
+	case carried:
+		e.prev.weights.blocks[w.block].normalised(out.log)
+	case e.unweighted():
+		out.setEqual()
+	case e.next.resampled && e.traits.twisted:
+		// Dividing the twist out at once keeps the weights those of the filter.
+		for i, a := range e.next.ancestors[w.from:w.to] {
+			out.log[i] = (e.twisted.logSum - e.twists[a]) + equal
+		}
+	default:
+		vec.Fill(out.log, equal)
+	}
+}
+
+func (e *engine) weightBlock(w *worker) error {
+	out := &e.next.weights.blocks[w.block]
+	e.prev.weights.blocks[w.block].normalised(out.log)
+	return e.weigh(w, out, &e.prev.states.blocks[w.block])
+}
+
+func (e *engine) weigh(w *worker, out *blockWeights, z *mat.Dense) error {
+	if !e.unweighted() {
+		if err := e.fk.potential(w, out.log, z); err != nil {
+			return err
+		}
+		if err := out.finish(); err != nil {
+			return numerical("emission", err)
+		}
+	}
+	vec.SumRows(out.moment, out.linear, z)
+	return nil
+}
+
+// numerical blames a part of the model for err, which may be nil.
+func numerical(part string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w: %w", part, ssm.ErrNumerical, err)
+}
+
+// atStep names the step in err, which may be nil.
+func atStep(step int, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, sampling.ErrZeroWeights):
+		return fmt.Errorf("step %d: %w: %w: no particle can explain the data", step, ssm.ErrNumerical, err)
+	}
+	return fmt.Errorf("step %d: %w", step, err)
+}

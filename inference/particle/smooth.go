@@ -1,0 +1,216 @@
+package particle
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/sampling/vec"
+	"github.com/latent/latent/ssm"
+)
+
+// Backward holds the settings of backward sampling. The zero value is a good default.
+type Backward struct {
+	// Paths is the number of trajectories. Zero stands for the number of particles.
+	Paths int
+	// Moves is how many Metropolis moves each trajectory makes at each step, from its
+	// ancestor towards other parents that suit it. Zero stands for 8. Transitions that
+	// are much narrower than the filter's belief need more.
+	Moves int
+	// Exact weighs every parent for every trajectory instead, at Paths × Particles
+	// transition densities a step.
+	Exact bool
+}
+
+const defaultMoves = 8
+
+// Smooth draws trajectories of states given all of seq. It is [Run] with history,
+// followed by [History.SampleBackward] with its defaults.
+func Smooth(ctx context.Context, model ssm.Model, seq ssm.Sequence, s Settings) (*Paths, error) {
+	if _, err := capability[ssm.TransitionScorer](model, "backward sampling"); err != nil {
+		return nil, err
+	}
+	s.History = true
+	e, err := Run(ctx, model, seq, s)
+	if err != nil {
+		return nil, err
+	}
+	h, err := e.Filter.History()
+	if err != nil {
+		return nil, err
+	}
+	return h.SampleBackward(ctx, Backward{})
+}
+
+// Trace draws count trajectories of states, given all the observations, by following
+// particles of the last step back through their ancestors. It works for any model,
+// but the early steps of a long sequence have few distinct ancestors.
+func (h *History) Trace(count int) (*Paths, error) {
+	return h.walk(count, func(*Paths, int, []int) error { return nil })
+}
+
+// walk draws trajectories from the last step to the first. At each step t but the
+// last, revise may replace the indices of their ancestors.
+func (h *History) walk(count int, revise func(paths *Paths, t int, indices []int) error) (*Paths, error) {
+	if err := checkPaths(count, h.Len(), h.dims.State); err != nil {
+		return nil, err
+	}
+	last := h.Len() - 1
+	paths, indices := newLayout(count).newPaths(h.Len(), h.dims.State), make([]int, count)
+	src := streamFor(&h.root, last, forSmoothing)
+	if err := pick(indices, h.records[last].weights(nil), &src); err != nil {
+		return nil, atStep(last, err)
+	}
+	for t := last; t >= 0; t-- {
+		if t < last {
+			if err := revise(paths, t, indices); err != nil {
+				return nil, atStep(t, err)
+			}
+		}
+		vec.Gather(paths.steps[t].all, h.records[t].states.all, indices)
+		ascend(indices, h.records[t].ancestors)
+	}
+	return paths, nil
+}
+
+// SampleBackward draws trajectories of states given all the observations. At each
+// step it chooses a trajectory's parent anew, by filter weight times transition
+// density, so early steps stay as varied as late ones. The model must be an
+// [ssm.TransitionScorer].
+//
+// Where a model with feedback lacks entries of an observation, its transition density
+// is unknown, and trajectories keep their ancestors for that step.
+func (h *History) SampleBackward(ctx context.Context, s Backward) (*Paths, error) {
+	scorer, err := capability[ssm.TransitionScorer](h.model, "backward sampling")
+	if err != nil {
+		return nil, err
+	}
+	count := cmp.Or(s.Paths, h.particles)
+	if s.Moves < 0 {
+		return nil, fmt.Errorf("%w: %d moves", ssm.ErrSettings, s.Moves)
+	}
+	if err := checkPaths(count, h.Len(), h.dims.State); err != nil {
+		return nil, err
+	}
+	b := &backwardStep{kinship: kinship{h.dynamics, scorer}, moves: cmp.Or(s.Moves, defaultMoves)}
+	crew, choosing := newCrew(newLayout(count), h.workers), pass{work: b.metropolis}
+	if s.Exact {
+		choosing.work = b.exact
+	}
+	var weights []float64
+	return h.walk(count, func(paths *Paths, t int, indices []int) error {
+		b.parents, b.children, b.indices = &h.records[t], paths.steps[t+1], indices
+		if err := ctx.Err(); err != nil || !b.hasDensity(b.parents.left) {
+			return err
+		}
+		if !s.Exact {
+			weights = b.parents.weights(weights)
+			if err := b.candidates.Set(weights); err != nil {
+				return err
+			}
+		}
+		return crew.run(&choosing, streamFor(&h.root, t, forSmoothing))
+	})
+}
+
+// kinship scores particles as the parents of later states.
+type kinship struct {
+	dynamics
+	scorer ssm.TransitionScorer
+}
+
+// hasDensity reports whether everything that the transition reads is known.
+func (k kinship) hasDensity(d departure) bool {
+	return !k.dims.Feedback || !slices.ContainsFunc(d.x, math.IsNaN)
+}
+
+// score sets dst[i] to ln p(row i of children | row i of parents).
+func (k kinship) score(w *worker, dst []float64, children, parents *mat.Dense, d departure) error {
+	step, err := k.leaving(w, parents, d)
+	if err != nil {
+		return err
+	}
+	return scored("transition", dst, k.scorer.TransitionLogProb(dst, children, parents, step))
+}
+
+// drawParent draws the parent of one state, by weight times transition density.
+func (k kinship) drawParent(w *worker, child []float64, parents *record) (int, error) {
+	s := vec.Borrow(len(parents.logWeights))
+	defer s.Release()
+	chances := s.Data
+	copies := w.parents.shaped(parents.states.blocks[0].Dims())
+	for j, v := range child {
+		for i, data := j, copies.RawMatrix().Data; i < len(data); i += len(child) {
+			data[i] = v
+		}
+	}
+	for b, rest := 0, chances; len(rest) > 0; b++ {
+		block := &parents.states.blocks[b]
+		rows, cols := block.Dims()
+		if err := k.score(w, rest[:rows], w.parents.shaped(rows, cols), block, parents.left); err != nil {
+			return 0, err
+		}
+		rest = rest[rows:]
+	}
+	vec.Add(chances, chances, parents.logWeights)
+	if _, err := sampling.Normalize(chances, chances); err != nil {
+		return 0, err
+	}
+	return w.src.Index(chances)
+}
+
+// backwardStep chooses the parents of all the trajectories at one step.
+type backwardStep struct {
+	kinship
+	moves int
+
+	parents    *record
+	candidates sampling.Alias // of the parents' weights
+	children   cloud
+	indices    []int // each child's parent
+}
+
+func (b *backwardStep) exact(w *worker) (err error) {
+	for i := w.from; i < w.to && err == nil; i++ {
+		b.indices[i], err = b.drawParent(w, b.children.all.RawRowView(i), b.parents)
+	}
+	return err
+}
+
+// metropolis proposes parents by their weights, which leaves the ratio of transition
+// densities to decide (Bunch and Godsill, 2013). A trajectory's ancestor is already a
+// draw from the right distribution, so there is nothing to burn in.
+func (b *backwardStep) metropolis(w *worker) error {
+	n := w.to - w.from
+	s := vec.Borrow(2 * n)
+	defer s.Release()
+	held, luck := s.Data[:n], s.Data[n:]
+	indices, children, parents := b.indices[w.from:w.to], &b.children.blocks[w.block], w.parents.shaped(n, b.dims.State)
+	score := func(dst []float64, indices []int) error {
+		vec.Gather(parents, b.parents.states.all, indices)
+		return b.score(w, dst, children, parents, b.parents.left)
+	}
+	if err := score(held, indices); err != nil {
+		return err
+	}
+	w.indices = slices.Grow(w.indices[:0], n)[:n]
+	for range b.moves {
+		b.candidates.Rand(w.indices, &w.src)
+		if err := score(w.scores, w.indices); err != nil {
+			return err
+		}
+		w.src.Uniform(luck)
+		vec.Log(luck, luck)
+		for i, offered := range w.scores {
+			if offered > held[i]+luck[i] {
+				indices[i], held[i] = w.indices[i], offered
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package sampling
+
+import (
+	"math"
+
+	"github.com/latent/latent/sampling/vec"
+)
+
+// The batched distributions take parameters and values of the batch's length, or
+// of length one for a value that all share. These helpers do that broadcasting.
+
+func mustBroadcast(n int, operands ...[]float64) {
+	for _, x := range operands {
+		if len(x) != 1 && len(x) != n {
+			panic("sampling: a parameter's length is neither one nor that of the batch")
+		}
+	}
+}
+
+func at(x []float64, i int) float64 {
+	if len(x) == 1 {
+		return x[0]
+	}
+	return x[i]
+}
+
+// assign sets dst to x.
+func assign(dst, x []float64) {
+	if len(x) == 1 {
+		vec.Fill(dst, x[0])
+	} else {
+		copy(dst, x)
+	}
+}
+
+// addScaled adds scale·x to dst.
+func addScaled(dst []float64, scale float64, x []float64) {
+	if len(x) == 1 {
+		vec.Affine(dst, dst, 1, scale*x[0])
+	} else {
+		vec.AddScaled(dst, scale, x)
+	}
+}
+
+// addMapped adds scale·f(x) to dst.
+func addMapped(dst []float64, scale float64, f func(dst, x []float64), x []float64) {
+	s := vec.Borrow(len(x))
+	f(s.Data, x)
+	addScaled(dst, scale, s.Data)
+	s.Release()
+}
+
+// standardise sets dst to (x - mean)/scale.
+func standardise(dst, x, mean, scale []float64) {
+	mustBroadcast(len(dst), x, mean, scale)
+	assign(dst, x)
+	addScaled(dst, -1, mean)
+	if len(scale) == 1 {
+		vec.Affine(dst, dst, 1/scale[0], 0)
+	} else {
+		vec.Div(dst, dst, scale)
+	}
+}
+
+// place sets dst to mean + scale·dst.
+func place(dst, mean, scale []float64) {
+	mustBroadcast(len(dst), mean, scale)
+	if len(scale) == 1 {
+		vec.Affine(dst, dst, scale[0], 0)
+	} else {
+		vec.Mul(dst, dst, scale)
+	}
+	addScaled(dst, 1, mean)
+}
+
+// Normal is a batch of independent normal distributions. Scale is the standard
+// deviation. The package's documentation gives the rules for batches.
+type Normal struct{ Mean, Scale []float64 }
+
+// Rand fills dst with one draw from each distribution.
+func (d Normal) Rand(dst []float64, src *Stream) {
+	src.Normal(dst)
+	place(dst, d.Mean, d.Scale)
+}
+
+// LogProb sets dst to the log densities at x.
+func (d Normal) LogProb(dst, x []float64) {
+	standardise(dst, x, d.Mean, d.Scale)
+	vec.Mul(dst, dst, dst)
+	vec.Affine(dst, dst, -0.5, -logRootTwoPi)
+	addMapped(dst, -1, vec.Log, d.Scale)
+}
+
+const logRootTwoPi = 0.918938533204672741780329736405617639861
+
+// StudentT is a batch of independent Student t distributions, all with Nu > 0
+// degrees of freedom.
+type StudentT struct {
+	Nu          float64
+	Mean, Scale []float64
+}
+
+// Rand fills dst with one draw from each distribution.
+func (d StudentT) Rand(dst []float64, src *Stream) {
+	// Bailey's polar method: the radius and the angle of a bivariate t draw are
+	// independent, and both have inverse distribution functions in closed form.
+	angles := vec.Borrow(len(dst))
+	defer angles.Release()
+	src.Uniform(dst)
+	vec.Log(dst, dst)
+	vec.Affine(dst, dst, -2/d.Nu, 0)
+	vec.Expm1(dst, dst)
+	vec.Affine(dst, dst, d.Nu, 0)
+	vec.Sqrt(dst, dst)
+	src.Uniform(angles.Data)
+	vec.Affine(angles.Data, angles.Data, math.Pi, 0)
+	vec.Cos(angles.Data, angles.Data)
+	vec.Mul(dst, dst, angles.Data)
+	place(dst, d.Mean, d.Scale)
+}
+
+// LogProb sets dst to the log densities at x.
+func (d StudentT) LogProb(dst, x []float64) {
+	standardise(dst, x, d.Mean, d.Scale)
+	vec.Mul(dst, dst, dst)
+	vec.Affine(dst, dst, 1/d.Nu, 0)
+	vec.Log1p(dst, dst)
+	vec.Affine(dst, dst, -(d.Nu+1)/2, d.logConstant())
+	addMapped(dst, -1, vec.Log, d.Scale)
+}
+
+func (d StudentT) logConstant() float64 {
+	if d.Nu > 1e4 { // The series avoids the cancellation of two large terms.
+		return -logRootTwoPi - 1/(4*d.Nu)
+	}
+	return logGamma((d.Nu+1)/2) - logGamma(d.Nu/2) - 0.5*math.Log(d.Nu*math.Pi)
+}
+
+func logGamma(x float64) float64 {
+	v, _ := math.Lgamma(x)
+	return v
+}

@@ -1,0 +1,210 @@
+package sampling
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/latent/latent/sampling/vec"
+)
+
+// inversionLimit is the mean up to which a search along the distribution function
+// is faster than gonum's rejection samplers.
+const inversionLimit = 30
+
+// isCount reports whether x is a whole number that is not negative.
+func isCount(x float64) bool { return x >= 0 && x == math.Floor(x) && !math.IsInf(x, 1) }
+
+// outside returns the log probability of a value that is not in the support.
+func outside(x float64) float64 {
+	if math.IsNaN(x) {
+		return x
+	}
+	return math.Inf(-1)
+}
+
+// addCounted adds counts·logProb to dst, with 0·Inf = 0.
+func addCounted(dst, counts, logProb []float64) {
+	if len(counts) == 1 {
+		if counts[0] != 0 {
+			addScaled(dst, counts[0], logProb)
+		}
+		return
+	}
+	for i, n := range counts {
+		if n != 0 {
+			dst[i] += n * at(logProb, i)
+		}
+	}
+}
+
+// logFactorials holds ln n! for the counts that are most common.
+var logFactorials = func() (table [256]float64) {
+	for n := range table {
+		table[n] = logGamma(float64(n + 1))
+	}
+	return table
+}()
+
+func logFactorial(n float64) float64 {
+	if n < float64(len(logFactorials)) {
+		return logFactorials[int(n)]
+	}
+	return logGamma(n + 1)
+}
+
+// Poisson is a batch of independent Poisson distributions with means exp(LogRate).
+type Poisson struct{ LogRate []float64 }
+
+// Rand fills dst with one draw from each distribution.
+func (d Poisson) Rand(dst []float64, src *Stream) {
+	mustBroadcast(len(dst), d.LogRate)
+	n := len(d.LogRate)
+	s := vec.Borrow(2 * n)
+	defer s.Release()
+	rates, none := s.Data[:n], s.Data[n:]
+	vec.Exp(rates, d.LogRate)
+	vec.Affine(none, rates, -1, 0)
+	vec.Exp(none, none)
+	src.Uniform(dst)
+	for i, u := range dst {
+		// Past this rate the normal limit is nearer to the truth than rounding in
+		// the rejection test is. It passes Inf and NaN on, too.
+		const normalLimit = 1e10
+		switch rate := at(rates, i); {
+		case rate <= inversionLimit:
+			count := 0.0
+			for p := at(none, i); u > p && p > 0; p *= rate / count {
+				u -= p
+				count++
+			}
+			dst[i] = count
+		case rate <= normalLimit:
+			dst[i] = distuv.Poisson{Lambda: rate, Src: src}.Rand()
+		default:
+			dst[i] = math.Round(rate * (1 + src.NormFloat64()/math.Sqrt(rate)))
+		}
+	}
+}
+
+// LogProb sets dst to the log probabilities of the counts x.
+func (d Poisson) LogProb(dst, x []float64) {
+	mustBroadcast(len(dst), x, d.LogRate)
+	for i, count := range x[:min(len(x), len(dst))] {
+		dst[i] = outside(count)
+		if isCount(count) {
+			dst[i] = -logFactorial(count)
+		}
+	}
+	if len(x) < len(dst) {
+		vec.Fill(dst, dst[0])
+	}
+	addMapped(dst, -1, vec.Exp, d.LogRate)
+	addCounted(dst, x, d.LogRate)
+	repairOutside(dst, x, d.LogRate)
+}
+
+// repairOutside turns into -Inf the NaN that Inf - Inf leaves where an outcome is
+// impossible and a parameter infinite.
+func repairOutside(dst, x, parameter []float64) {
+	if !math.IsNaN(vec.Sum(dst)) {
+		return
+	}
+	for i, v := range dst {
+		if math.IsNaN(v) && !math.IsNaN(at(parameter, i)) {
+			dst[i] = outside(at(x, i))
+		}
+	}
+}
+
+// Bernoulli is a batch of independent distributions on 0 and 1, where 1 has the
+// probability 1/(1 + exp(-Logit)).
+type Bernoulli struct{ Logit []float64 }
+
+// Rand fills dst with one draw from each distribution.
+func (d Bernoulli) Rand(dst []float64, src *Stream) {
+	mustBroadcast(len(dst), d.Logit)
+	s := vec.Borrow(len(d.Logit))
+	defer s.Release()
+	vec.Sigmoid(s.Data, d.Logit)
+	src.Uniform(dst)
+	for i, u := range dst {
+		// One where p exceeds u and zero elsewhere, with no branch to mispredict.
+		dst[i] = math.Abs(math.Ceil(at(s.Data, i) - u))
+	}
+}
+
+// LogProb sets dst to the log probabilities of x.
+func (d Bernoulli) LogProb(dst, x []float64) {
+	Binomial{Trials: []float64{1}, Logit: d.Logit}.LogProb(dst, x)
+}
+
+// Binomial is a batch of independent distributions of the number of successes in
+// a whole number of Trials, each with the probability 1/(1 + exp(-Logit)).
+type Binomial struct{ Trials, Logit []float64 }
+
+// Rand fills dst with one draw from each distribution.
+func (d Binomial) Rand(dst []float64, src *Stream) {
+	mustBroadcast(len(dst), d.Trials, d.Logit)
+	// Counting the rarer outcome keeps the search short and its odds accurate.
+	n := len(d.Logit)
+	s := vec.Borrow(2*n + len(dst))
+	defer s.Release()
+	odds, logMiss, none := s.Data[:n], s.Data[n:2*n], s.Data[2*n:]
+	vec.Abs(odds, d.Logit)
+	vec.Affine(odds, odds, -1, 0)
+	vec.Exp(odds, odds)
+	vec.Log1p(logMiss, odds)
+	for i := range none {
+		none[i] = -at(d.Trials, i) * at(logMiss, i)
+	}
+	vec.Exp(none, none)
+	src.Uniform(dst)
+	for i, u := range dst {
+		trials, odds, count := at(d.Trials, i), at(odds, i), 0.0
+		switch chance := odds / (1 + odds); {
+		case !isCount(trials) || math.IsNaN(odds):
+			count = math.NaN()
+		case trials*chance <= inversionLimit:
+			for p := none[i]; u > p && p > 0 && count < trials; p *= odds * (trials - count + 1) / count {
+				u -= p
+				count++
+			}
+		default:
+			count = distuv.Binomial{N: trials, P: chance, Src: src}.Rand()
+		}
+		if dst[i] = count; at(d.Logit, i) > 0 {
+			dst[i] = trials - count
+		}
+	}
+}
+
+// LogProb sets dst to the log probabilities of the counts x.
+func (d Binomial) LogProb(dst, x []float64) {
+	mustBroadcast(len(dst), x, d.Trials, d.Logit)
+	if len(dst) == 0 {
+		return
+	}
+	n := max(len(x), len(d.Trials))
+	s := vec.Borrow(n + len(d.Logit))
+	defer s.Release()
+	failures, logProb := s.Data[:n], s.Data[n:]
+	for i := range failures {
+		trials, count := at(d.Trials, i), at(x, i)
+		failures[i], dst[i] = trials-count, outside(count)
+		if isCount(count) && isCount(failures[i]) {
+			dst[i] = logFactorial(trials) - logFactorial(count) - logFactorial(failures[i])
+		}
+	}
+	if n < len(dst) {
+		vec.Fill(dst, dst[0])
+	}
+	vec.Softplus(logProb, d.Logit)
+	vec.Affine(logProb, logProb, -1, 0)
+	addCounted(dst, failures, logProb)
+	vec.Affine(logProb, d.Logit, -1, 0)
+	vec.Softplus(logProb, logProb)
+	vec.Affine(logProb, logProb, -1, 0)
+	addCounted(dst, x, logProb)
+	repairOutside(dst, x, d.Logit)
+}

@@ -1,0 +1,114 @@
+package vec
+
+import (
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/internal/kernel"
+)
+
+// Column copies column j of m into dst, which has one entry for each row.
+func Column(dst []float64, m *mat.Dense, j int) {
+	raw := m.RawMatrix()
+	mustFit(len(dst) == raw.Rows && j >= 0 && j < raw.Cols)
+	if raw.Stride == 1 {
+		copy(dst, raw.Data)
+		return
+	}
+	for i := range dst {
+		dst[i] = raw.Data[i*raw.Stride+j]
+	}
+}
+
+// SetColumn copies x, which has one entry for each row, into column j of dst.
+func SetColumn(dst *mat.Dense, j int, x []float64) {
+	raw := dst.RawMatrix()
+	mustFit(len(x) == raw.Rows && j >= 0 && j < raw.Cols)
+	if raw.Stride == 1 {
+		copy(raw.Data, x)
+		return
+	}
+	for i, v := range x {
+		raw.Data[i*raw.Stride+j] = v
+	}
+}
+
+// Gather sets row i of dst to row rows[i] of m. The matrices must not overlap.
+func Gather(dst, m *mat.Dense, rows []int) {
+	to, from := dst.RawMatrix(), m.RawMatrix()
+	mustFit(to.Rows == len(rows) && to.Cols == from.Cols)
+	// Below this width a call of copy costs more than the loop.
+	const narrow = 4
+	switch {
+	case to.Stride == 1 && from.Stride == 1:
+		out, in := to.Data[:len(rows)], from.Data[:from.Rows]
+		for i, row := range rows {
+			out[i] = in[row]
+		}
+	case to.Cols < narrow:
+		for j := range to.Cols {
+			for i, row := range rows {
+				to.Data[i*to.Stride+j] = from.Data[row*from.Stride+j]
+			}
+		}
+	default:
+		for i, row := range rows {
+			copy(to.Data[i*to.Stride:][:to.Cols], from.Data[row*from.Stride:])
+		}
+	}
+}
+
+// AddToRows sets each row of dst to that of m plus scale·row. The two may be one matrix.
+func AddToRows(dst, m *mat.Dense, scale float64, row []float64) {
+	to, from := dst.RawMatrix(), m.RawMatrix()
+	mustFit(to.Rows == from.Rows && to.Cols == len(row) && from.Cols == len(row))
+	if to.Stride == 1 && from.Stride == 1 {
+		Affine(to.Data[:to.Rows], from.Data[:to.Rows], 1, scale*row[0])
+		return
+	}
+	for i := range to.Rows {
+		out, in := to.Data[i*to.Stride:][:len(row)], from.Data[i*from.Stride:][:len(row)]
+		for j, v := range row {
+			out[j] = in[j] + scale*v
+		}
+	}
+}
+
+// SumRows sets dst to the sum over i of weights[i] times row i of m.
+func SumRows(dst, weights []float64, m *mat.Dense) {
+	raw := m.RawMatrix()
+	mustFit(len(weights) == raw.Rows && len(dst) == raw.Cols)
+	if raw.Stride == 1 {
+		dst[0] = Dot(weights, raw.Data[:raw.Rows])
+		return
+	}
+	kernel.Gemm(1, raw.Cols, raw.Rows, weights, raw.Rows, false, raw.Data, raw.Stride, dst, raw.Cols, false)
+}
+
+// Product sets dst to the matrix product a·b. It must not overlap them.
+func Product(dst, a, b *mat.Dense) { product(dst, a, b, false) }
+
+// AddProduct adds the matrix product a·b to dst, which must not overlap them.
+func AddProduct(dst, a, b *mat.Dense) { product(dst, a, b, true) }
+
+func product(dst, a, b *mat.Dense, accumulate bool) {
+	c, l, r := dst.RawMatrix(), a.RawMatrix(), b.RawMatrix()
+	mustFit(c.Rows == l.Rows && l.Cols == r.Rows && r.Cols == c.Cols)
+	kernel.Gemm(c.Rows, c.Cols, l.Cols, l.Data, l.Stride, false, r.Data, r.Stride, c.Data, c.Stride, accumulate)
+}
+
+// View returns data as a matrix with the given number of rows. Unlike
+// [mat.NewDense], it puts nothing on the heap.
+func View(data []float64, rows int) mat.Dense {
+	mustFit(rows > 0 && len(data)%rows == 0)
+	var m mat.Dense
+	raw := m.RawMatrix()
+	raw.Rows, raw.Cols, raw.Stride, raw.Data = rows, len(data)/rows, len(data)/rows, data
+	m.SetRawMatrix(raw)
+	return m
+}
+
+func mustFit(ok bool) {
+	if !ok {
+		panic(mat.ErrShape)
+	}
+}

@@ -1,0 +1,204 @@
+package ssm
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/sampling/vec"
+)
+
+// Funcs describes a model by plain functions of one state at a time. They take all
+// their randomness from src, keep none of their arguments, change only dst and are
+// safe for concurrent use. In a model with feedback, [Step.Observed] has one row.
+//
+// Initial and Transition are required. An algorithm that needs one of the others and
+// finds it nil returns [ErrCapability]: a particle filter needs EmissionLogProb, a
+// forecast Emission, and a smoother TransitionLogProb.
+type Funcs struct {
+	Dims Dims
+
+	// Initial sets dst to a draw of z[0].
+	Initial func(dst []float64, step Step, src *sampling.Stream)
+	// Transition sets dst to a draw of z[t+1] given z[t] = z.
+	Transition func(dst, z []float64, step Step, src *sampling.Stream)
+	// Emission sets dst to a draw of x[t] given z[t] = z.
+	Emission func(dst, z []float64, step Step, src *sampling.Stream)
+
+	// InitialLogProb returns ln p(z[0] = z).
+	InitialLogProb func(z []float64, step Step) float64
+	// TransitionLogProb returns ln p(next | z).
+	TransitionLogProb func(next, z []float64, step Step) float64
+	// EmissionLogProb returns ln p(x | z). Some entries of x, but never all, may be
+	// NaN, and it must leave those out.
+	EmissionLogProb func(x, z []float64, step Step) float64
+
+	// Name is part of the fingerprint, which sees only a few of the functions' values.
+	Name string
+}
+
+// FuncModel is the [Model] that [Funcs] describes.
+type FuncModel struct{ funcs Funcs }
+
+// NewFuncModel checks and copies f.
+func NewFuncModel(f Funcs) (*FuncModel, error) {
+	if err := f.Dims.Check(); err != nil {
+		return nil, err
+	}
+	if f.Initial == nil || f.Transition == nil {
+		return nil, fmt.Errorf("%w: a model needs Funcs.Initial and Funcs.Transition", ErrSettings)
+	}
+	return &FuncModel{f}, nil
+}
+
+// Dims implements [Model].
+func (m *FuncModel) Dims() Dims { return m.funcs.Dims }
+
+// rowReader gives the rows of a matrix, with no room to append to.
+type rowReader struct {
+	data         []float64
+	stride, cols int
+}
+
+func (r rowReader) row(i int) []float64 { return r.data[i*r.stride:][:r.cols:r.cols] }
+
+// memberwise checks one call on a population, and gives each member its own arguments.
+type memberwise struct {
+	rows int
+	err  error
+
+	step     Step
+	observed rowReader
+}
+
+func newMemberwise(name string, isSet bool, rows int, step Step) memberwise {
+	c := memberwise{rows: rows, step: step}
+	if !isSet {
+		c.err = fmt.Errorf("%w: Funcs.%s is not set", ErrCapability, name)
+	} else if step.Observed != nil {
+		c.observed = c.read(step.Observed, step.Observed.RawMatrix().Cols)
+		c.step.Observed = new(mat.Dense)
+	}
+	return c
+}
+
+// read checks that m has a row of the given length for each member.
+func (c *memberwise) read(m *mat.Dense, cols int) rowReader {
+	if c.err == nil {
+		c.err = checkPopulation(m, c.rows, cols)
+	}
+	return rowReader{m.RawMatrix().Data, m.RawMatrix().Stride, cols}
+}
+
+// visits reports whether there is a member i, and makes c.step that member's.
+func (c *memberwise) visits(i int) bool {
+	if c.step.Observed != nil {
+		c.observe(i)
+	}
+	return i < c.rows && c.err == nil
+}
+
+func (c *memberwise) observe(i int) {
+	if i < c.rows && c.err == nil {
+		*c.step.Observed = vec.View(c.observed.row(i), 1)
+	}
+}
+
+// SampleInitial implements [Model].
+func (m *FuncModel) SampleInitial(dst *mat.Dense, step Step, src *sampling.Stream) error {
+	c := newMemberwise("Initial", true, dst.RawMatrix().Rows, step)
+	out := c.read(dst, m.funcs.Dims.State)
+	for i := 0; c.visits(i); i++ {
+		m.funcs.Initial(out.row(i), c.step, src)
+	}
+	return c.err
+}
+
+// SampleTransition implements [Model].
+func (m *FuncModel) SampleTransition(dst, z *mat.Dense, step Step, src *sampling.Stream) error {
+	return m.sample("Transition", m.funcs.Transition, dst, m.funcs.Dims.State, z, step, src)
+}
+
+// SampleEmission implements [Model].
+func (m *FuncModel) SampleEmission(dst, z *mat.Dense, step Step, src *sampling.Stream) error {
+	return m.sample("Emission", m.funcs.Emission, dst, m.funcs.Dims.Obs, z, step, src)
+}
+
+func (m *FuncModel) sample(name string, draw func(dst, z []float64, step Step, src *sampling.Stream),
+	dst *mat.Dense, cols int, z *mat.Dense, step Step, src *sampling.Stream,
+) error {
+	c := newMemberwise(name, draw != nil, z.RawMatrix().Rows, step)
+	out, in := c.read(dst, cols), c.read(z, m.funcs.Dims.State)
+	for i := 0; c.visits(i); i++ {
+		draw(out.row(i), in.row(i), c.step, src)
+	}
+	return c.err
+}
+
+// InitialLogProb implements [InitialScorer].
+func (m *FuncModel) InitialLogProb(dst []float64, z *mat.Dense, step Step) error {
+	c := newMemberwise("InitialLogProb", m.funcs.InitialLogProb != nil, len(dst), step)
+	in := c.read(z, m.funcs.Dims.State)
+	for i := 0; c.visits(i); i++ {
+		dst[i] = m.funcs.InitialLogProb(in.row(i), c.step)
+	}
+	return c.err
+}
+
+// TransitionLogProb implements [TransitionScorer].
+func (m *FuncModel) TransitionLogProb(dst []float64, next, z *mat.Dense, step Step) error {
+	c := newMemberwise("TransitionLogProb", m.funcs.TransitionLogProb != nil, len(dst), step)
+	out, in := c.read(next, m.funcs.Dims.State), c.read(z, m.funcs.Dims.State)
+	for i := 0; c.visits(i); i++ {
+		dst[i] = m.funcs.TransitionLogProb(out.row(i), in.row(i), c.step)
+	}
+	return c.err
+}
+
+// EmissionLogProb implements [EmissionScorer].
+func (m *FuncModel) EmissionLogProb(dst, x []float64, z *mat.Dense, step Step) error {
+	if err := m.funcs.Dims.CheckObservation(x); err != nil {
+		return err
+	}
+	c := newMemberwise("EmissionLogProb", m.funcs.EmissionLogProb != nil, len(dst), step)
+	in := c.read(z, m.funcs.Dims.State)
+	if !slices.ContainsFunc(x, func(v float64) bool { return !math.IsNaN(v) }) {
+		clear(dst)
+		return c.err
+	}
+	for i := 0; c.visits(i); i++ {
+		dst[i] = m.funcs.EmissionLogProb(x, in.row(i), c.step)
+	}
+	return c.err
+}
+
+// Fingerprint implements [Fingerprinter]. It covers the name, the sizes, and what the
+// functions give at step 0 for a fixed random stream and controls of one, rounded to
+// float32 so that processors agree on it.
+func (m *FuncModel) Fingerprint() string {
+	f, src := m.funcs, sampling.NewStream(0)
+	step := Step{Control: slices.Repeat([]float64{1}, f.Dims.Control), Duration: 1}
+	own := f.Dims.EmissionStep(step)
+	var probes []float32
+	for range 4 {
+		z, next, x := make([]float64, f.Dims.State), make([]float64, f.Dims.State), make([]float64, f.Dims.Obs)
+		f.Initial(z, own, src)
+		if f.Emission != nil {
+			f.Emission(x, z, own, src)
+		}
+		if f.EmissionLogProb != nil {
+			probes = append(probes, float32(f.EmissionLogProb(x, z, own)))
+		}
+		if f.Dims.Feedback {
+			step.Observed = mat.NewDense(1, len(x), x)
+		}
+		f.Transition(next, z, step, src)
+		for _, v := range slices.Concat(z, x, next) {
+			probes = append(probes, float32(v))
+		}
+	}
+	return gaussianDigest("funcs", f.Name, f.Dims, probes)
+}
