@@ -19,8 +19,10 @@ linters:
   settings:
     misspell:
       locale: UK
-      # Names from the standard library and from gonum/plot, which comments mention.
-      ignore-rules: [color, colors, center, gray]
+      # Code has to spell other libraries' names their way, so only comments are checked,
+      mode: restricted
+      # and they may mention these.
+      ignore-rules: [color, factorize, normalize]
     nolintlint:
       require-explanation: true
       require-specific: true

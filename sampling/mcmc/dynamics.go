@@ -126,11 +126,11 @@ func (d *dynamics) blame(p *particle) error {
 	return p.gradientError()
 }
 
-// finish completes a move to the current point, and adapts.
-func (d *dynamics) finish(dst []float64, move Move) (Move, error) {
+// finish completes a move to the current point, and adapts to the given acceptance.
+func (d *dynamics) finish(dst []float64, move Move, acceptance float64) (Move, error) {
 	copy(dst, d.current.x)
 	move.LogProb, move.StepSize = d.current.logProb, d.tuner.stepSize
-	if d.tuner.learn(d.current.x, move.Acceptance) {
+	if d.tuner.learn(d.current.x, acceptance) {
 		move.Evaluations++
 		return move, d.Reset(d.current.x)
 	}

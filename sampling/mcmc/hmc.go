@@ -72,5 +72,5 @@ func (k *hmc) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	if accepted, move.Acceptance = accept(-gain, src); accepted {
 		k.current, k.proposal.point = k.proposal.point, k.current
 	}
-	return k.finish(dst, move)
+	return k.finish(dst, move, k.tuner.signal(move.Acceptance, k.proposal.logProb))
 }

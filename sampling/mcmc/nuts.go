@@ -99,7 +99,7 @@ func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	}
 	k.move.Truncated = open
 	k.move.Acceptance /= float64(k.move.Evaluations)
-	return k.finish(dst, k.move)
+	return k.finish(dst, k.move, k.move.Acceptance)
 }
 
 // grow takes 2^depth leapfrog steps from the end, and describes them in s. It reports

@@ -37,7 +37,7 @@ func (r *Result) Draws() *mat.Dense {
 	return mat.NewDense(len(all)/dim, dim, all)
 }
 
-// Trace returns f of each draw, by chain, which is what [Summarize] takes.
+// Trace returns f of each draw, by chain, which is what [Summarise] takes.
 func (r *Result) Trace(f func(x []float64) float64) [][]float64 {
 	traces := make([][]float64, len(r.Chains))
 	for i, c := range r.Chains {
@@ -70,13 +70,13 @@ type Summary struct {
 func (r *Result) Summary() []Summary {
 	summaries := make([]Summary, r.Chains[0].Draws.RawMatrix().Cols)
 	for j := range summaries {
-		summaries[j] = Summarize(r.Trace(func(x []float64) float64 { return x[j] }))
+		summaries[j] = Summarise(r.Trace(func(x []float64) float64 { return x[j] }))
 	}
 	return summaries
 }
 
-// Summarize returns the summary of one quantity, given its draws in each chain.
-func Summarize(chains [][]float64) Summary {
+// Summarise returns the summary of one quantity, given its draws in each chain.
+func Summarise(chains [][]float64) Summary {
 	s := Summary{StdErr: StdErr(chains)}
 	s.Mean, s.StdDev = stat.MeanStdDev(slices.Concat(chains...), nil)
 	r := rank(split(chains))

@@ -122,7 +122,7 @@ func (k *riemannian) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	}
 	copy(dst, k.current.x)
 	move.LogProb = k.current.logProb
-	k.tuner.learn(dst, move.Acceptance)
+	k.tuner.learn(dst, k.tuner.signal(move.Acceptance, k.from.logProb))
 	return move, nil
 }
 
@@ -142,6 +142,7 @@ func (k *riemannian) force(dst []float64, s *site, p []float64) {
 // leapfrog takes the momentum from k.from to k.to, and reports whether it could.
 func (k *riemannian) leapfrog(move *Move) (ok bool, err error) {
 	from, to, step := k.from, k.to, k.tuner.stepSize
+	to.logProb = math.NaN() // until the target has been asked
 	if !k.solve(to.x, k.half, from, step) || !to.measure(to.x, true) {
 		return false, nil
 	}

@@ -109,6 +109,16 @@ func windowBounds(warmup int) []int {
 
 func (t *tuner) warmingUp() bool { return t.step < t.warmup }
 
+// signal returns the acceptance to learn from for a trajectory that ended at the
+// given log density. Beside the edge of the support, half of all trajectories leave
+// it however short their steps, and counting those in full would freeze the chain.
+func (t *tuner) signal(acceptance, logProb float64) float64 {
+	if math.IsInf(logProb, -1) {
+		return max(2*t.habits.acceptance-1, 0)
+	}
+	return acceptance
+}
+
 // learn takes in a step that ended at x, and reports whether the scaling has changed.
 func (t *tuner) learn(x []float64, acceptance float64) (rescaled bool) {
 	if !t.warmingUp() {

@@ -121,10 +121,10 @@ func (s *sheet) findHeader(rows []record) (header record, firstLine int, err err
 		plain = len(rows)
 	}
 	at := 0
-	switch {
-	case s.HeaderLine == NoHeader:
+	switch s.HeaderLine {
+	case NoHeader:
 		at = -1
-	case s.HeaderLine == 0:
+	case 0:
 		if at, err = s.chooseHeader(rows[:plain], profiles[:plain]); err != nil {
 			return header, 0, err
 		}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/sampling/mcmc"
+	"github.com/latent/latent/sampling/vec"
+)
+
+func init() { workloads["nuts"] = nutsOnVolatility }
+
+// volatilityPosterior is the posterior of a stochastic volatility model's log
+// variances x, given its parameters and the squared returns.
+type volatilityPosterior struct {
+	mu, rho, sigma   float64
+	squares, scratch []float64
+}
+
+func (p *volatilityPosterior) LogProb(x []float64) (float64, error) {
+	return p.LogProbGrad(make([]float64, len(x)), x)
+}
+
+func (p *volatilityPosterior) LogProbGrad(grad, x []float64) (float64, error) {
+	// The likelihood is -(x + squares·exp(-x))/2, summed.
+	vec.Affine(grad, x, -1, 0)
+	vec.Exp(grad, grad)
+	vec.Mul(grad, grad, p.squares)
+	logProb := -(vec.Sum(x) + vec.Sum(grad)) / 2
+	vec.Affine(grad, grad, 0.5, -0.5)
+
+	// The prior is that of the first state, and of the innovations of the others.
+	last, precision := len(x)-1, 1/(p.sigma*p.sigma)
+	first, firstPrecision := x[0]-p.mu, precision*(1-p.rho*p.rho)
+	innovations := p.scratch[:last]
+	vec.Affine(innovations, x[1:], 1, -p.mu*(1-p.rho))
+	vec.AddScaled(innovations, -p.rho, x[:last])
+	grad[0] -= firstPrecision * first
+	vec.AddScaled(grad[1:], -precision, innovations)
+	vec.AddScaled(grad[:last], p.rho*precision, innovations)
+	return logProb - (firstPrecision*first*first+precision*vec.Dot(innovations, innovations))/2, nil
+}
+
+// nutsOnVolatility returns the seconds for 1000 gradients, warm-up included.
+func nutsOnVolatility() (float64, error) {
+	const states = 500
+	p := &volatilityPosterior{mu: -1, rho: 0.95, sigma: 0.3, squares: make([]float64, states), scratch: make([]float64, states)}
+	src := sampling.NewStream(0)
+	deviation := p.sigma / math.Sqrt(1-p.rho*p.rho) * src.NormFloat64()
+	for t := range p.squares {
+		noise := src.NormFloat64()
+		p.squares[t] = math.Exp(p.mu+deviation) * noise * noise
+		deviation = p.rho*deviation + p.sigma*src.NormFloat64()
+	}
+	method := mcmc.NUTS{Tuning: mcmc.Tuning{Metric: mcmc.DiagonalMetric, Acceptance: 0.8}}
+	starts := [][]float64{slices.Repeat([]float64{p.mu}, states)}
+	return medianOf(func() (float64, error) {
+		start := time.Now()
+		result, err := mcmc.Sample(context.Background(), p, method, starts, mcmc.Settings{Chains: 1, Warmup: 500, Draws: 500})
+		if err != nil {
+			return 0, err
+		}
+		return 1000 * time.Since(start).Seconds() / float64(result.Chains[0].Evaluations), nil
+	})
+}
