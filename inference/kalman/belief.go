@@ -107,6 +107,7 @@ func Fuse(first Belief, others ...Belief) (Belief, error) {
 		var s sensors
 		var fused Belief
 		var e evidence
+		fused.g.Reset(n, n)
 		s.observed = observedIn(nil, other.Mean())
 		s.set(identity.RawMatrix(), &factor.Noise{Array: other.g.Array}, nil)
 		for at, j := range s.observed {

@@ -32,6 +32,9 @@ type Filter struct {
 	transition, emission part
 	// These are the same parts, where the method is the exact one.
 	linearTransition, linearEmission *linearPart
+	// And these, where it is unscented and has unrolled steps.
+	smallTransition, smallEmission *unscentedPart
+	unrolled                       *factor.Unrolled // nil unless it may be used
 
 	progress
 	beliefs [2]factor.Gaussian // the present one, and room for the next
@@ -105,7 +108,21 @@ func newFilter(model ssm.GaussianModel, s Settings, joint bool) (*Filter, error)
 	}
 	f.Reset()
 	f.beliefs[1].Set(&f.initial)
+	f.useUnrolled()
 	return f, nil
+}
+
+func (f *Filter) useUnrolled() {
+	if f.unrolled = f.initial.Unrolled(); f.unrolled == nil || f.work.Exact {
+		f.unrolled = nil
+		return
+	}
+	if p, ok := f.transition.(*unscentedPart); ok && p.rule.Definite() {
+		f.smallTransition = p
+		if f.dims.Obs < len(f.unrolled.UnscentedUpdates) {
+			f.smallEmission = f.emission.(*unscentedPart)
+		}
+	}
 }
 
 func (f *Filter) useExact(model *ssm.LinearGaussian) {
@@ -306,6 +323,11 @@ func (f *Filter) condition(x, u []float64, e *evidence) (bool, error) {
 		}
 		return true, inPart("emission", s.assimilate(&f.work, f.next(), src, e))
 	}
+	if p := f.smallEmission; p != nil && count == len(x) {
+		if done, err := p.update(f.unrolled, f.next(), src, x, &f.step, e); done || err != nil {
+			return true, err
+		}
+	}
 	im, err := f.emission.image(&f.work, src, &f.step)
 	if err != nil {
 		return false, err
@@ -341,6 +363,15 @@ func (f *Filter) predict(duration float64, u []float64) error {
 		return err
 	}
 	dst := f.next()
+	if p := f.linearTransition; p != nil && f.unrolled != nil {
+		if err := p.load(&f.step); err != nil || f.unrolled.Predict(dst, src, &p.slopes, &p.noise.Array, p.shift) {
+			return err
+		}
+	} else if p := f.smallTransition; p != nil {
+		if err := p.visit(src, &f.step); err != nil || f.unrolled.UnscentedPredict(dst, &p.rule, p.sigma.values, &p.noise.Array) {
+			return err
+		}
+	}
 	im, err := f.transition.image(&f.work, src, &f.step)
 	if err != nil {
 		return err

@@ -138,6 +138,9 @@ func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *f
 		u.y[i], u.slack[i] = u.miss[j], math.Abs(x[j])+math.Abs(im.Mean[j])
 	}
 	u.before.SetSources(&src.Array)
+	if u.after.Rows != n {
+		u.after.Reset(n, n)
+	}
 	if err := u.assimilate(work, &u.after, &u.before, e); err != nil {
 		return err
 	}

@@ -43,6 +43,13 @@ func (e *evidence) fold(by float64) {
 	e.det = by
 }
 
+func (e *evidence) check() error {
+	if e.squares <= math.MaxFloat64 && e.det <= math.MaxFloat64 && e.logDet <= math.MaxFloat64 {
+		return nil
+	}
+	return errNotFinite
+}
+
 func (e *evidence) logLik() float64 {
 	logDet := e.logDet
 	if e.det != 0 {
@@ -116,9 +123,21 @@ func (s *sensors) putNoisiestFirst(h blas64.General, noise *factor.Noise) {
 	slices.SortStableFunc(s.observed, func(a, b int) int { return cmp.Compare(signal[a], signal[b]) })
 }
 
-// assimilate makes dst the result of conditioning src on s.y, and adds to e.
+// assimilate makes dst, which has the shape of src, the result of conditioning
+// src on s.y, and adds to e.
 func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *evidence) error {
 	s.noise.Decorrelate(s.y)
+	if u := src.Unrolled(); u != nil && !s.singular {
+		for i, noise := range s.rows.Weight {
+			miss, variance, ok := u.Condition(dst, src, s.rows.Data[i*s.rows.Stride:], s.y[i], noise)
+			if !ok {
+				return errNotFinite
+			}
+			e.add(miss, variance)
+			src = dst
+		}
+		return e.check()
+	}
 	if !work.Assimilate(dst, src, &s.rows, s.y, s.variances) {
 		return errNotFinite
 	}
@@ -129,10 +148,7 @@ func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *ev
 			return ErrImpossible
 		}
 	}
-	if !(e.squares <= math.MaxFloat64 && e.det <= math.MaxFloat64) {
-		return errNotFinite
-	}
-	return nil
+	return e.check()
 }
 
 // slackOf returns the size of the terms of decorrelated observation i.

@@ -13,6 +13,8 @@ type unscentedPart struct {
 	rule    factor.SigmaRule
 	sigma   population
 	average []float64
+
+	misses, variances []float64
 }
 
 func newUnscentedPart(p *nonlinearPart, s SigmaPoints) *unscentedPart {
@@ -20,6 +22,8 @@ func newUnscentedPart(p *nonlinearPart, s SigmaPoints) *unscentedPart {
 		nonlinearPart: p,
 		rule:          factor.NewSigmaRule(p.in, s.Alpha, s.Beta, s.Kappa),
 		sigma:         p.newPopulation(2*p.in+1, !p.constant),
+		misses:        make([]float64, p.out),
+		variances:     make([]float64, p.out),
 	}
 }
 
@@ -48,4 +52,24 @@ func (p *unscentedPart) image(work *factor.Work, g *factor.Gaussian, step *ssm.S
 	}
 	work.Transform(&p.result, &p.rule, g, p.sigma.values)
 	return p.checked()
+}
+
+// update conditions src on the whole of x by an unrolled step. It reports false
+// if that leaves the job to the general one.
+func (p *unscentedPart) update(u *factor.Unrolled, dst, src *factor.Gaussian, x []float64, step *ssm.Step, e *evidence) (bool, error) {
+	if err := p.visit(src, step); err != nil {
+		return false, err
+	}
+	copy(p.misses, x)
+	if p.wrap != nil {
+		p.rule.Mean(p.result.Mean[:p.out], p.sigma.values)
+		p.unwrap(p.misses, p.result.Mean)
+	}
+	if !u.UnscentedUpdates[p.out](dst, src, &p.rule, p.sigma.values, &p.noise.Array, p.misses, p.variances) {
+		return false, nil
+	}
+	for i, miss := range p.misses {
+		e.add(miss, p.variances[i])
+	}
+	return true, inPart(p.name, e.check())
 }

@@ -50,6 +50,13 @@ func Zeros(v []float64, n int) []float64 {
 	return v
 }
 
+// mustHold guards the assembly, which checks no bounds.
+func (a *Array) mustHold(rows, cols int) {
+	if a.Rows != rows || a.Cols != cols {
+		panic("factor: the shapes do not agree")
+	}
+}
+
 // Row returns row k.
 func (a *Array) Row(k int) []float64 { return a.Data[k*a.Stride:][:a.Cols] }
 

@@ -16,3 +16,5 @@
 // The inner loops have AVX2 versions, and small sizes have unrolled ones. The
 // generator in ./gen writes both.
 package factor
+
+//go:generate go run -C gen .

@@ -77,7 +77,8 @@ func dot(a, b []float64) float64 {
 	return sum
 }
 
-func addScaled(dst []float64, by float64, src []float64) {
+// addScaledGo adds by·src to dst.
+func addScaledGo(dst []float64, by float64, src []float64) {
 	for j, v := range src[:len(dst)] {
 		dst[j] += by * v
 	}

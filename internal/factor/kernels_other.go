@@ -1,3 +1,5 @@
+//go:build !amd64 || noasm
+
 package factor
 
 func reflect(row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64) {
@@ -15,3 +17,5 @@ func sweep(sum, triangle []float64, stride int, ofSum, ofRow []float64) {
 func multiply(dst []float64, dstStride int, a []float64, aRow, aCol int, b []float64, bStride, rows, depth, width, slant int) {
 	multiplyGo(dst, dstStride, a, aRow, aCol, b, bStride, rows, depth, width, slant)
 }
+
+func addScaled(dst []float64, by float64, src []float64) { addScaledGo(dst, by, src) }

@@ -39,6 +39,10 @@ func (r *SigmaRule) Definite() bool { return r.excess == 0 }
 // Points sets dst, 2n+1 rows of n, to the mean of g and then to the plus and the
 // minus point of each source.
 func (r *SigmaRule) Points(dst []float64, g *Gaussian) {
+	if u := g.Unrolled(); u != nil {
+		u.points(dst, r, g)
+		return
+	}
 	n := g.Rows
 	mean := g.Mean[:n]
 	copy(dst, mean)
@@ -48,6 +52,17 @@ func (r *SigmaRule) Points(dst []float64, g *Gaussian) {
 		for j, v := range mean {
 			plus[j], minus[j] = v+reach*row[j], v-reach*row[j]
 		}
+	}
+}
+
+// Mean sets dst to the transform's mean, given the rows of values at the points.
+func (r *SigmaRule) Mean(dst, values []float64) {
+	for j := range dst {
+		sum := 0.0
+		for at := j + len(dst); at < len(values); at += len(dst) {
+			sum += values[at] - values[j]
+		}
+		dst[j] = values[j] + r.half*sum
 	}
 }
 
@@ -86,13 +101,13 @@ func (w *Work) Transform(im *Image, r *SigmaRule, g *Gaussian, values []float64)
 		im.Sources.Weight[k], im.Sources.Weight[n+k] = variance, r.C
 	}
 	for k := range n {
-		addScaled(im.Sources.Row(n+k), -r.share, mu)
+		addScaledGo(im.Sources.Row(n+k), -r.share, mu)
 	}
 	if !r.Definite() {
 		copy(im.Sources.Row(2*n), mu)
 		im.Sources.Weight[2*n] = r.excess
 	}
-	addScaled(mu, 1, centre)
+	addScaledGo(mu, 1, centre)
 }
 
 func dropBelow(v, limit float64) float64 {

@@ -48,6 +48,7 @@ func (w *Work) Absorb(t, s *Array) bool {
 	if s.Rows == 0 {
 		return true
 	}
+	s.mustHold(s.Rows, t.Cols)
 	column, weighted := sized(&w.first, s.Rows), sized(&w.second, s.Rows)
 	weights, width := s.Weight[:len(column)], Pad(t.Cols)
 	for j := range t.Rows {
@@ -154,33 +155,32 @@ func downweight(weights, loading, weighted []float64, variance float64) float64 
 
 // Mul sets the entries of dst to the product a·b. No weights are involved.
 func Mul(dst, a, b *Array) {
+	dst.mustHold(a.Rows, b.Cols)
 	multiply(dst.Data, dst.Stride, a.Data, a.Stride, 1, b.Data, b.Stride, a.Rows, b.Rows, Pad(b.Cols), 0)
 }
 
 // MulTriangle is [Mul] for a triangle t, of which it reads the pivots' columns.
 // It gives dst the weights of t.
 func MulTriangle(dst, t, b *Array) {
+	dst.mustHold(t.Rows, b.Cols)
 	multiply(dst.Data, dst.Stride, t.Data, t.Stride, 1, b.Data, b.Stride, t.Rows, t.Rows, Pad(b.Cols), 1)
 	copy(dst.Weight, t.Weight)
 }
 
 // Combine sets dst, of Pad(b.Cols) values, to Σ coefficients[k]·(row k of b).
 func Combine(dst, coefficients []float64, b *Array) {
-	multiply(dst, 0, coefficients, 0, 1, b.Data, b.Stride, 1, b.Rows, Pad(b.Cols), 0)
+	multiply(dst[:Pad(b.Cols)], 0, coefficients[:b.Rows], 0, 1, b.Data, b.Stride, 1, b.Rows, Pad(b.Cols), 0)
 }
 
 // Cross sets dst, a.Cols×b.Cols and row-major, to the covariance of the
 // variables of a with those of b. They have the same sources, with a's weights.
 func (w *Work) Cross(dst []float64, a, b *Array) {
-	w.scaled.Resize(a.Rows, b.Cols)
+	w.scaled.Reset(a.Rows, b.Cols)
 	for k, weight := range a.Weight {
-		row := w.scaled.Row(k)
-		for j, v := range b.Row(k) {
-			row[j] = weight * v
-		}
+		addScaled(w.scaled.Data[k*w.scaled.Stride:][:w.scaled.Stride], weight, b.Data[k*b.Stride:])
 	}
 	if b.Cols == w.scaled.Stride {
-		multiply(dst, b.Cols, a.Data, 1, a.Stride, w.scaled.Data, w.scaled.Stride, a.Cols, a.Rows, b.Cols, 0)
+		multiply(dst[:a.Cols*b.Cols], b.Cols, a.Data, 1, a.Stride, w.scaled.Data, w.scaled.Stride, a.Cols, a.Rows, b.Cols, 0)
 		return
 	}
 	w.product.Resize(a.Cols, b.Cols)
@@ -193,6 +193,10 @@ func (w *Work) Cross(dst []float64, a, b *Array) {
 // Covariance sets dst, row-major, to the covariance of the pivots of the
 // triangle t. It is exactly symmetric.
 func (w *Work) Covariance(dst []float64, t *Array) {
+	if u := t.Unrolled(); u != nil {
+		u.covariance(dst, t)
+		return
+	}
 	n := t.Rows
 	head := t.Block(0, 0, n, n)
 	w.Cross(dst, &head, &head)

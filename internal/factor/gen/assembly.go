@@ -1,0 +1,313 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/printer"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+const (
+	lanes       = 4
+	valueBytes  = 8
+	vectorBytes = lanes * valueBytes
+)
+
+// saveAssembly writes the routines and their declarations. Each does what the
+// function of kernels.go with the same stem does.
+func saveAssembly(stem string) error {
+	c := &routines{Context: asm.NewContext()}
+	c.ConstraintExpr("amd64,!noasm")
+	c.reflect()
+	c.loadings()
+	c.sweep()
+	c.multiply()
+	c.addScaled()
+	file, err := c.Result()
+	if err != nil {
+		return err
+	}
+	if err := pass.Compile.Execute(file); err != nil {
+		return err
+	}
+	config := printer.Config{Name: "gen", Pkg: "factor"}
+	save := func(p printer.Printer, path string) error {
+		text, err := p.Print(file)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(path, text, 0o644)
+	}
+	return errors.Join(save(printer.NewGoAsm(config), stem+".s"), save(printer.NewStubs(config), stem+".go"))
+}
+
+type routines struct {
+	*asm.Context
+	labels int
+}
+
+func (c *routines) begin(name, parameters string) {
+	c.Function(name + "AVX2")
+	c.Attributes(asm.NOSPLIT)
+	c.Pragma("noescape")
+	c.SignatureExpr("func(" + parameters + ")")
+}
+
+func (c *routines) end() {
+	c.VZEROUPPER()
+	c.RET()
+}
+
+func (c *routines) label() operand.LabelRef {
+	c.labels++
+	return operand.LabelRef(fmt.Sprint("l", c.labels))
+}
+
+func (c *routines) mark(l operand.LabelRef) { c.Label(string(l)) }
+
+func (c *routines) integer(name string) reg.Register { return c.Load(c.Param(name), c.GP64()) }
+func (c *routines) base(name string) reg.Register    { return c.Load(c.Param(name).Base(), c.GP64()) }
+func (c *routines) length(name string) reg.Register  { return c.Load(c.Param(name).Len(), c.GP64()) }
+
+// bytes loads a count of values as one of bytes.
+func (c *routines) bytes(name string) reg.Register {
+	r := c.integer(name)
+	c.SHLQ(operand.U8(3), r)
+	return r
+}
+
+func (c *routines) argument(name string) operand.Mem {
+	b, err := c.Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return b.Addr
+}
+
+func (c *routines) copyOf(r reg.Register) reg.Register {
+	d := c.GP64()
+	c.MOVQ(r, d)
+	return d
+}
+
+func (c *routines) zero() reg.Register {
+	r := c.GP64()
+	c.MOVQ(operand.U32(0), r)
+	return r
+}
+
+func (c *routines) broadcast(m operand.Mem) reg.Register {
+	v := c.YMM()
+	c.VBROADCASTSD(m, v)
+	return v
+}
+
+func (c *routines) zeros(n int) []reg.VecVirtual {
+	sums := make([]reg.VecVirtual, n)
+	for i := range sums {
+		sums[i] = c.YMM()
+		c.VXORPD(sums[i], sums[i], sums[i])
+	}
+	return sums
+}
+
+func vector(base reg.Register, i int) operand.Mem {
+	return operand.Mem{Base: base, Disp: i * vectorBytes}
+}
+
+func value(base, index reg.Register) operand.Mem {
+	return operand.Mem{Base: base, Index: index, Scale: valueBytes}
+}
+
+// loop runs body and adds step to i, while i is below limit.
+func (c *routines) loop(i reg.Register, limit operand.Op, step int, body func()) {
+	top, done := c.label(), c.label()
+	c.CMPQ(i, limit)
+	c.JGE(done)
+	c.mark(top)
+	body()
+	c.ADDQ(operand.U8(step), i)
+	c.CMPQ(i, limit)
+	c.JL(top)
+	c.mark(done)
+}
+
+// chunks covers width values with calls of body for at most the given number of
+// vectors, which stay in registers, and moves the pointers along.
+func (c *routines) chunks(width reg.Register, most int, pointers []reg.Register, body func(vectors int)) {
+	top, done := c.label(), c.label()
+	c.mark(top)
+	c.TESTQ(width, width)
+	c.JLE(done)
+	for vectors := 1; vectors <= most; vectors++ {
+		wider := c.label()
+		if vectors < most {
+			c.CMPQ(width, operand.U8(vectors*lanes))
+			c.JG(wider)
+		}
+		body(vectors)
+		for _, p := range pointers {
+			c.ADDQ(operand.U32(vectors*vectorBytes), p)
+		}
+		c.SUBQ(operand.U8(vectors*lanes), width)
+		c.JMP(top)
+		c.mark(wider)
+	}
+	c.mark(done)
+}
+
+func (c *routines) reflect() {
+	c.begin("reflect", "row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64")
+	row, sources, stride := c.base("row"), c.base("sources"), c.bytes("stride")
+	column, weighted, count := c.base("column"), c.base("weighted"), c.length("column")
+	c.chunks(c.length("row"), 10, []reg.Register{row, sources}, func(vectors int) {
+		sums, old := c.zeros(vectors), c.broadcast(c.argument("old"))
+		k, at := c.zero(), c.copyOf(sources)
+		c.loop(k, count, 1, func() {
+			v := c.broadcast(value(weighted, k))
+			for i, sum := range sums {
+				c.VFMADD231PD(vector(at, i), v, sum)
+			}
+			c.ADDQ(stride, at)
+		})
+		inverse, ofOld, ofNew := c.broadcast(c.argument("inverse")), c.broadcast(c.argument("ofOld")), c.broadcast(c.argument("ofNew"))
+		for i, sum := range sums {
+			l := c.YMM()
+			c.VMOVUPD(vector(row, i), l)
+			c.VFMADD231PD(l, old, sum)
+			c.VMULPD(inverse, sum, sum)
+			c.VMOVUPD(sum, vector(row, i))
+			c.VMULPD(ofNew, sum, sum)
+			c.VFMADD231PD(l, ofOld, sum)
+		}
+		k, at = c.zero(), c.copyOf(sources)
+		c.loop(k, count, 1, func() {
+			v := c.broadcast(value(column, k))
+			for i, sum := range sums {
+				s := c.YMM()
+				c.VMOVUPD(vector(at, i), s)
+				c.VFNMADD231PD(sum, v, s)
+				c.VMOVUPD(s, vector(at, i))
+			}
+			c.ADDQ(stride, at)
+		})
+	})
+	c.end()
+}
+
+// loadings takes four rows at a time. Past the last row it repeats that one.
+func (c *routines) loadings() {
+	c.begin("loadings", "dst, triangle []float64, stride, n int, h []float64")
+	dst, triangle, stride, n, h := c.base("dst"), c.base("triangle"), c.bytes("stride"), c.integer("n"), c.base("h")
+	last := c.copyOf(n)
+	c.DECQ(last)
+	c.IMULQ(stride, last)
+	c.ADDQ(triangle, last)
+	j := c.zero()
+	c.loop(j, n, lanes, func() {
+		rows := make([]reg.Register, lanes)
+		for r := range rows {
+			rows[r] = c.copyOf(triangle)
+			c.CMPQ(triangle, last)
+			c.CMOVQHI(last, rows[r])
+			c.ADDQ(stride, triangle)
+		}
+		sums, i := c.zeros(lanes), c.copyOf(j)
+		c.loop(i, n, lanes, func() {
+			v := c.YMM()
+			c.VMOVUPD(value(h, i), v)
+			for r, sum := range sums {
+				c.VFMADD231PD(value(rows[r], i), v, sum)
+			}
+		})
+		c.VHADDPD(sums[1], sums[0], sums[0])
+		c.VHADDPD(sums[3], sums[2], sums[2])
+		c.VPERM2F128(operand.U8(0x21), sums[2], sums[0], sums[1])
+		c.VBLENDPD(operand.U8(0b1100), sums[2], sums[0], sums[0])
+		c.VADDPD(sums[1], sums[0], sums[0])
+		c.VMOVUPD(sums[0], value(dst, j))
+	})
+	c.end()
+}
+
+func (c *routines) sweep() {
+	c.begin("sweep", "sum, triangle []float64, stride int, ofSum, ofRow []float64")
+	dst, triangle, stride := c.base("sum"), c.base("triangle"), c.bytes("stride")
+	ofSum, ofRow, n, covered := c.base("ofSum"), c.base("ofRow"), c.length("ofRow"), c.zero()
+	c.chunks(c.length("sum"), 4, []reg.Register{dst, triangle}, func(vectors int) {
+		// The rows below the chunk's last column are zero in it.
+		c.ADDQ(operand.U8(vectors*lanes), covered)
+		j := c.copyOf(n)
+		c.CMPQ(covered, n)
+		c.CMOVQLT(covered, j)
+		at := c.copyOf(j)
+		c.IMULQ(stride, at)
+		c.ADDQ(triangle, at)
+		sums, top := c.zeros(vectors), c.label()
+		c.mark(top)
+		c.SUBQ(stride, at)
+		c.DECQ(j)
+		p, q := c.broadcast(value(ofSum, j)), c.broadcast(value(ofRow, j))
+		for i, sum := range sums {
+			before, after := c.YMM(), c.YMM()
+			c.VMOVUPD(vector(at, i), before)
+			c.VMOVAPD(before, after)
+			c.VFMADD231PD(sum, p, after)
+			c.VMOVUPD(after, vector(at, i))
+			c.VFMADD231PD(before, q, sum)
+		}
+		c.JNZ(top)
+		for i, sum := range sums {
+			c.VMOVUPD(sum, vector(dst, i))
+		}
+	})
+	c.end()
+}
+
+func (c *routines) multiply() {
+	c.begin("multiply", "dst []float64, dstStride int, a []float64, aRow, aCol int, b []float64, bStride, rows, depth, width, slant int")
+	dst, b, aCol, bStride := c.base("dst"), c.base("b"), c.bytes("aCol"), c.bytes("bStride")
+	c.chunks(c.integer("width"), 8, []reg.Register{dst, b}, func(vectors int) {
+		i, first, out, aRow := c.zero(), c.zero(), c.copyOf(dst), c.base("a")
+		c.loop(i, c.argument("rows"), 1, func() {
+			sums := c.zeros(vectors)
+			k, aAt, bAt := c.copyOf(first), c.copyOf(first), c.copyOf(first)
+			c.IMULQ(aCol, aAt)
+			c.ADDQ(aRow, aAt)
+			c.IMULQ(bStride, bAt)
+			c.ADDQ(b, bAt)
+			c.loop(k, c.argument("depth"), 1, func() {
+				v := c.broadcast(operand.Mem{Base: aAt})
+				for j, sum := range sums {
+					c.VFMADD231PD(vector(bAt, j), v, sum)
+				}
+				c.ADDQ(aCol, aAt)
+				c.ADDQ(bStride, bAt)
+			})
+			for j, sum := range sums {
+				c.VMOVUPD(sum, vector(out, j))
+			}
+			c.LEAQ(value(out, c.integer("dstStride")), out)
+			c.LEAQ(value(aRow, c.integer("aRow")), aRow)
+			c.ADDQ(c.argument("slant"), first)
+		})
+	})
+	c.end()
+}
+
+func (c *routines) addScaled() {
+	c.begin("addScaled", "dst []float64, by float64, src []float64")
+	dst, src, by, i := c.base("dst"), c.base("src"), c.broadcast(c.argument("by")), c.zero()
+	c.loop(i, c.length("dst"), lanes, func() {
+		v := c.YMM()
+		c.VMOVUPD(value(dst, i), v)
+		c.VFMADD231PD(value(src, i), by, v)
+		c.VMOVUPD(v, value(dst, i))
+	})
+	c.end()
+}
