@@ -116,6 +116,27 @@ func TestLeapfrog(t *testing.T) {
 	}
 }
 
+// The U-turn test must see the momenta at the trajectory's two ends, whichever way it grew.
+func TestNUTSKeepsTrackOfItsEnds(t *testing.T) {
+	kernel, err := NUTS{MaxDepth: 4, Tuning: Tuning{StepSize: 1e-4}}.NewKernel(correlated.target, 2, 0)
+	x, src := []float64{3, -1}, sampling.NewStream(0)
+	if err == nil {
+		err = kernel.Reset(x)
+	}
+	for range 20 {
+		if err == nil {
+			_, err = kernel.Step(x, src)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		k := kernel.(*nuts)
+		if got, want := k.whole.first[0]*k.whole.last[0], k.ends[0].momentum[0]*k.ends[1].momentum[0]; got != want {
+			t.Fatalf("the span is %v, but the ends are %v", k.whole, k.ends)
+		}
+	}
+}
+
 func TestGeneralisedLeapfrogIsOfSecondOrder(t *testing.T) {
 	energyError := func(steps int) float64 {
 		kernel, err := RiemannianHMC{Metric: correlated.metric, StepSize: 1 / float64(steps)}.NewKernel(correlated.target, 2, 0)
