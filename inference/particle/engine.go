@@ -141,9 +141,6 @@ func newEngine(s Settings) *engine {
 		crew: newCrew(newLayout(s.Particles), s.Workers), root: *sampling.NewStream(s.Seed),
 		resampler: s.Resampler, criterion: s.Criterion, chances: make([]float64, s.Particles),
 	}
-	if s.Twist != nil {
-		e.twists, e.twisted = make([]float64, s.Particles), e.newWeights(0)
-	}
 	e.twisting.work, e.moving.work, e.weighting.work = e.twistBlock, e.moveBlock, e.weightBlock
 	return e
 }
@@ -188,7 +185,9 @@ func (e *engine) unweighted() bool {
 func (e *engine) resample(step int) error {
 	by := &e.prev.weights
 	if e.traits.twisted {
-		by = &e.twisted
+		if by = &e.twisted; e.twists == nil {
+			e.twists, e.twisted = make([]float64, e.particles), e.newWeights(0)
+		}
 		if err := e.run(&e.twisting, streamFor(&e.root, step, forTwist)); err != nil {
 			return err
 		}

@@ -24,10 +24,7 @@ func (r *record) set(l layout, p *population, left departure) {
 		r.states, r.logWeights = l.newCloud(p.states.all.RawMatrix().Cols), make([]float64, l.particles)
 	}
 	copy(r.states.data(), p.states.data())
-	for b := range p.weights.blocks {
-		from, to := l.span(b)
-		p.weights.blocks[b].normalised(r.logWeights[from:to])
-	}
+	p.weights.logProbabilities(r.logWeights)
 	r.ancestors = append(r.ancestors[:0], p.lineage()...)
 	r.left.set(left.step, left.x)
 }

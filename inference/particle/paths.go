@@ -10,7 +10,7 @@ import (
 	"github.com/latent/latent/ssm"
 )
 
-// Paths is a sample of trajectories of equal weight, in random order.
+// Paths is a sample of trajectories of equal weight.
 type Paths struct {
 	steps []cloud
 	equal []float64

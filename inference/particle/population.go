@@ -148,6 +148,15 @@ func (w *weights) probabilities(dst []float64) {
 	}
 }
 
+// logProbabilities sets dst to the logarithms of the normalised weights.
+func (w *weights) logProbabilities(dst []float64) {
+	for i := range w.blocks {
+		b := &w.blocks[i]
+		b.normalised(dst[:len(b.log)])
+		dst = dst[len(b.log):]
+	}
+}
+
 // mean sets dst to the weighted mean of the states.
 func (w *weights) mean(dst []float64) {
 	clear(dst)
