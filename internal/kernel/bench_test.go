@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"unsafe"
 )
@@ -75,6 +76,13 @@ func benchmarkMap[T Float](b *testing.B) {
 			run(f, shape[0], shape[1], shape[2])
 		}
 	}
+}
+
+func BenchmarkCallOverhead(b *testing.B) {
+	const n = 100
+	x, y := matrixOf[float32](1, 8), matrixOf[float32](1, 8)
+	calls := slices.Repeat(Map(Add, Single, 1, 8, nil, x, x, y), n)
+	perElement(b, "float32", n, func() { Run(calls, 0) })
 }
 
 func BenchmarkRearrange(b *testing.B) {

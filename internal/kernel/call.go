@@ -50,9 +50,11 @@ func (o Operand) from(p Precision, r, c int) Operand {
 	return o
 }
 
+func address[T Float](x []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(x)) }
+
 // operandOf views x as a matrix whose rows are stride elements apart.
 func operandOf[T Float](x []T, stride int) Operand {
-	return Operand{Ptr: unsafe.Pointer(unsafe.SliceData(x)), Stride: stride * int(precisionOf[T]())}
+	return Operand{Ptr: address(x), Stride: stride * int(precisionOf[T]())}
 }
 
 // row returns the n elements of row r of o at loop index t.
@@ -61,6 +63,7 @@ func row[T Float](o *Operand, t, r, n int) []T {
 }
 
 // A Call is one planned piece of work. It keeps its operands' memory alive.
+// The calls of one plan may share scratch memory, so one goroutine runs them at a time.
 type Call struct {
 	code func(t int) // if nil, the fields below describe a call of assembly
 

@@ -3,7 +3,6 @@ package kernel
 import (
 	"fmt"
 	"slices"
-	"unsafe"
 )
 
 // A Func is an element-wise function of some inputs to one or more outputs.
@@ -36,13 +35,51 @@ func Map(f Func, p Precision, rows, cols int, params []float64, operands ...Oper
 	if rows == 0 || cols == 0 {
 		return nil
 	}
-	if f != spread && !slices.ContainsFunc(operands, func(o Operand) bool { return o.Stride != cols*int(p) }) {
-		rows, cols = 1, rows*cols
+	repeated, strided := 0, f == spread
+	for _, o := range operands {
+		if o.Stride == 0 {
+			repeated++
+		} else if o.Stride != cols*int(p) {
+			strided = true
+		}
 	}
+	switch {
+	case strided:
+	case repeated == 0:
+		rows, cols = 1, rows*cols
+	case cols < p.lanes() && rows >= 4*joinedRows:
+		return mapJoined(f, p, rows, cols, params, operands)
+	}
+	return mapRows(f, p, rows, cols, params, operands)
+}
+
+// joinedRows rows of any width fill whole vectors.
+const joinedRows = 16
+
+// mapJoined views several narrow rows as one, after repeating each input of Stride 0 as often.
+func mapJoined(f Func, p Precision, rows, cols int, params []float64, operands []Operand) []Call {
+	var calls []Call
+	rest := rows % joinedRows
+	joined, last := slices.Clone(operands), slices.Clone(operands)
+	for i, o := range operands {
+		joined[i].Stride *= joinedRows
+		if rest > 0 {
+			last[i] = o.from(p, rows-rest, 0)
+		}
+		if o.Stride == 0 {
+			joined[i] = operandOf(make([]float64, joinedRows*cols), 0)
+			copies := Operand{Ptr: joined[i].Ptr, Stride: cols * int(p)}
+			calls = append(calls, mapRows(Copy, p, joinedRows, cols, nil, []Operand{o, copies})...)
+		}
+	}
+	return slices.Concat(calls, mapRows(f, p, rows/joinedRows, joinedRows*cols, params, joined), Map(f, p, rest, cols, params, last...))
+}
+
+func mapRows(f Func, p Precision, rows, cols int, params []float64, operands []Operand) []Call {
 	s, o, vector := slices.Clone(params), slices.Clone(operands), native()
 	switch {
 	case vector && !f.periodic():
-		return []Call{mapCall(f, p, rows, cols, s, o)}
+		return []Call{{routine: f.routine(p), rows: rows, cols: cols, operands: &o[0], params: address(s)}}
 	case p == Single:
 		return []Call{Go(func(t int) { mapNow[float32](vector, f, rows, cols, s, o, t) })}
 	default:
@@ -52,11 +89,11 @@ func Map(f Func, p Precision, rows, cols int, params []float64, operands ...Oper
 
 // Spread plans repeating src, which is rows × 1, across the columns of dst.
 func Spread(p Precision, rows, cols int, src, dst Operand) []Call {
-	if cols == 1 {
-		return Map(Copy, p, rows, 1, nil, src, dst)
-	}
 	if src.Stride == 0 && dst.Stride == cols*int(p) {
 		rows, cols = 1, rows*cols
+	}
+	if cols == 1 {
+		return Map(Copy, p, rows, 1, nil, src, dst)
 	}
 	return Map(spread, p, rows, cols, nil, src, dst)
 }
@@ -69,7 +106,7 @@ func Apply[T Float](f Func, params []float64, operands ...[]T) {
 	n := len(operands[0])
 	for i, x := range operands {
 		sameLength(len(x), n)
-		o[i].Ptr = unsafe.Pointer(unsafe.SliceData(x))
+		o[i].Ptr = address(x)
 	}
 	if n > 0 {
 		mapNow[T](native(), f, 1, n, params, o[:], 0)
@@ -82,18 +119,15 @@ func sameLength(a, b int) {
 	}
 }
 
-func mapCall(f Func, p Precision, rows, cols int, params []float64, o []Operand) Call {
-	s := unsafe.Pointer(unsafe.SliceData(params))
-	return Call{routine: routine(2 * f).in(p), rows: rows, cols: cols, operands: &o[0], params: s}
-}
+// routine returns the assembly for f.
+func (f Func) routine(p Precision) routine { return routine(2 * f).in(p) }
 
 func mapNow[T Float](vector bool, f Func, rows, cols int, params []float64, o []Operand, t int) {
 	if !vector || f.periodic() && hasLargeAngle[T](&o[0], t, rows, cols) {
 		mapPortable[T](f, rows, cols, params, o, t)
 		return
 	}
-	c := mapCall(f, precisionOf[T](), rows, cols, params, o)
-	invoke(&c, t)
+	invoke(&Call{routine: f.routine(precisionOf[T]()), rows: rows, cols: cols, operands: &o[0], params: address(params)}, t)
 }
 
 // periodic reports whether the assembly for f is accurate only up to maxAngle.

@@ -118,19 +118,22 @@ func TestMapMatchesDefinitions(t *testing.T) {
 
 func checkMap[T Float](t *rapid.T, f Func) {
 	rows, cols := rapid.IntRange(0, 4).Draw(t, "rows"), size(t, "cols", 80)
+	if cols < 8 {
+		rows *= 4*joinedRows/3 + 3
+	}
 	inputs, outputs := f.Arity()
-	layouts := drawLayout(t, repeated)
+	layouts := rapid.SampledFrom([][]layout{{dense}, {dense, repeated}, {dense, padded, repeated}}).Draw(t, "layouts")
 	var matrices []*matrix[T]
 	var before [][][]float64
 	for i := range inputs {
-		m := drawMatrix[T](t, rows, cols, drawLayout(t, layouts), !slices.Contains(positiveInputs[f], i))
+		m := drawMatrix[T](t, rows, cols, rapid.SampledFrom(layouts).Draw(t, "layout"), !slices.Contains(positiveInputs[f], i))
 		matrices, before = append(matrices, m), append(before, m.values())
 	}
 	for i := range outputs {
 		if i < inputs && matrices[i].stride != 0 && rapid.Bool().Draw(t, "in place") {
 			matrices = append(matrices, matrices[i])
 		} else {
-			matrices = append(matrices, drawMatrix[T](t, rows, cols, drawLayout(t, min(layouts, padded)), true))
+			matrices = append(matrices, drawMatrix[T](t, rows, cols, drawLayout(t, choose(slices.Contains(layouts, padded), padded, dense)), true))
 		}
 	}
 	var operands []Operand

@@ -18,19 +18,19 @@ type Product struct {
 
 // Plan returns the calls that compute g.
 func (g Product) Plan(p Precision) []Call {
+	if g.Addend.Ptr == nil {
+		g.Addend = Operand{}
+	}
+	if g.N == 1 && g.TransA && g.C.Stride == int(p) && (g.Addend.Ptr == nil || g.Addend.Stride == int(p)) {
+		// The column Aᵀb lies in memory as the row bᵀA, which fills the vectors.
+		g.M, g.N, g.A, g.B = 1, g.M, g.B, g.A
+	}
 	vector := native()
 	switch {
 	case g.M == 0 || g.N == 0:
 		return nil
 	case vector && g.K > 0 && g.isSmall(p):
-		var calls []Call
-		for first := 0; first < g.N; {
-			c, o := g.panels(p, first)
-			c.operands = &o[0]
-			calls = append(calls, c)
-			first += c.cols
-		}
-		return calls
+		return g.planPanels(p)
 	case p == Single:
 		return []Call{Go(func(t int) { multiply[float32](vector, &g, t) })}
 	default:
@@ -63,9 +63,11 @@ func Gemm[T Float](m, n, k int, a []T, lda int, transA bool, b []T, ldb int, c [
 	}
 	mustHold(len(b), k, n, ldb)
 	mustHold(len(c), m, n, ldc)
-	g := Product{M: m, N: n, K: k, A: operandOf(a, lda), B: operandOf(b, ldb), C: operandOf(c, ldc), TransA: transA}
+	var g Product // set field by field, since copying a literal stalls on the stores that built it
+	g.M, g.N, g.K, g.TransA = m, n, k, transA
+	g.A, g.B, g.C = operandOf(a, lda), operandOf(b, ldb), operandOf(c, ldc)
 	if accumulate {
-		g.Addend = g.C
+		g.Addend = operandOf(c, ldc)
 	}
 	multiply[T](native(), &g, 0)
 }

@@ -25,15 +25,23 @@ func (g *Product) packs() bool {
 	return g.M >= 16 && g.B.Stride >= 512 && g.K*g.B.Stride > 32<<10
 }
 
-// panels returns the call for as many columns, from the given one on, as one routine
-// does well. The caller finds a place for its operands.
-func (g *Product) panels(p Precision, first int) (c Call, o [4]Operand) {
-	o = [4]Operand{g.A, g.B.from(p, 0, first), g.C.from(p, 0, first), g.Addend.from(p, 0, first)}
-	c = Call{relu: g.ReLU, rows: g.M, depth: g.K}
-	o[0].Stride, c.inner = g.steps(p)
+// panels chooses the routine for the columns from the given one on, and says how many it will do.
+func (g *Product) panels(p Precision, first int) (r routine, cols int) {
 	r, bytes := choosePanel(g.M, (g.N-first)*int(p))
-	c.routine, c.cols = r.in(p), bytes*p.lanes()/vectorBytes
-	return c, o
+	return r.in(p), bytes * p.lanes() / vectorBytes
+}
+
+func (g *Product) planPanels(p Precision) []Call {
+	var calls []Call
+	outer, inner := g.steps(p)
+	for first := 0; first < g.N; {
+		r, cols := g.panels(p, first)
+		o := []Operand{g.A, g.B.from(p, 0, first), g.C.from(p, 0, first), g.Addend.from(p, 0, first)}
+		o[0].Stride = outer
+		calls = append(calls, Call{routine: r, relu: g.ReLU, rows: g.M, cols: cols, depth: g.K, inner: inner, operands: &o[0]})
+		first += cols
+	}
+	return calls
 }
 
 // choosePanel picks a routine for rows of the given bytes, and says how many it will do.
@@ -60,12 +68,17 @@ func choosePanel(rows, bytes int) (r routine, done int) {
 	}
 }
 
+// multiplyPanels makes the calls of planPanels at once.
 func (g *Product) multiplyPanels(p Precision, t int) {
+	outer, inner := g.steps(p)
+	var o [4]Operand
+	o[0].Stride, o[1].Stride, o[2].Stride, o[3].Stride = outer, g.B.Stride, g.C.Stride, g.Addend.Stride
 	for first := 0; first < g.N; {
-		c, o := g.panels(p, first)
-		c.operands = &o[0]
-		invoke(&c, t)
-		first += c.cols
+		r, cols := g.panels(p, first)
+		o[0].Ptr, o[1].Ptr = g.A.At(t), g.B.from(p, 0, first).At(t)
+		o[2].Ptr, o[3].Ptr = g.C.from(p, 0, first).At(t), g.Addend.from(p, 0, first).At(t)
+		invoke(&Call{routine: r, relu: g.ReLU, rows: g.M, cols: cols, depth: g.K, inner: inner, operands: &o[0]}, 0)
+		first += cols
 	}
 }
 
@@ -104,8 +117,8 @@ func (g *Product) multiplyPacked(p Precision, t int) {
 	width := panelBytes / int(p)
 	for j := 0; j < g.N; j += width {
 		strip.N, strip.C, strip.Addend = min(width, g.N-j), g.C.from(p, 0, j), g.Addend.from(p, 0, j)
-		pack := mapCall(Copy, p, g.K, strip.N, nil, []Operand{g.B.from(p, 0, j), strip.B})
-		invoke(&pack, t)
+		o := [2]Operand{g.B.from(p, 0, j), strip.B}
+		invoke(&Call{routine: Copy.routine(p), rows: g.K, cols: strip.N, operands: &o[0]}, t)
 		strip.multiplyPanels(p, t)
 	}
 }

@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+	"math/bits"
+	"unsafe"
+)
 
 // A sum longer than these is split in halves, so that its rounding error grows
 // only with the logarithm of its length.
@@ -36,7 +40,7 @@ func MaxCols(p Precision, rows, cols int, src, dst Operand) []Call {
 type reduction struct {
 	routine    routine
 	rows, cols int
-	o          [3]Operand // the source, the destination, and an addend or second factor
+	o          [3]Operand // the source, the destination, and an addend (an extra row) or second factor
 }
 
 func (r *reduction) call(p Precision) Call {
@@ -48,12 +52,12 @@ func (r reduction) planDown(p Precision) []Call {
 	switch {
 	case r.cols == 0:
 		return nil
-	case vector && (r.rows <= longColumn || r.routine == maxRowsRoutine && !r.isOneRun(p)):
+	case vector && r.rows <= longColumn:
 		return []Call{r.call(p)}
 	case p == Single:
-		return []Call{Go(func(t int) { reduceDown[float32](vector, r, t) })}
+		return []Call{Go(func(t int) { reduceDown[float32](vector, &r, t) })}
 	default:
-		return []Call{Go(func(t int) { reduceDown[float64](vector, r, t) })}
+		return []Call{Go(func(t int) { reduceDown[float64](vector, &r, t) })}
 	}
 }
 
@@ -73,45 +77,52 @@ func (r reduction) planAcross(p Precision) []Call {
 	}
 }
 
-// isOneRun reports whether the source is one column of adjacent elements.
-func (r *reduction) isOneRun(p Precision) bool { return r.cols == 1 && r.o[0].Stride == int(p) }
-
-// stripWidth is the number of columns that a long sum of rows takes at a time.
+// stripWidth is the number of columns that a long reduction of rows takes at a time.
 const stripWidth = 128
 
-func reduceDown[T Float](vector bool, r reduction, t int) {
+func reduceDown[T Float](vector bool, r *reduction, t int) {
 	p := precisionOf[T]()
-	if r.isOneRun(p) {
-		across := choose(r.routine == sumRowsRoutine, sumColsRoutine, maxColsRoutine)
-		result := foldRow(vector, across, row[T](&r.o[0], t, 0, r.rows), nil)
-		if r.o[2].Ptr != nil {
-			result += *(*T)(r.o[2].At(t))
-		}
-		*(*T)(r.o[1].At(t)) = result
+	if r.rows > longColumn && r.cols <= stripWidth/4 && r.o[0].Stride == r.cols*int(p) {
+		reduceNarrow[T](vector, r, t)
 		return
 	}
 	for first := 0; first < r.cols; first += stripWidth {
-		strip := reduction{r.routine, r.rows, min(stripWidth, r.cols-first), r.o}
-		for i, o := range r.o {
-			strip.o[i] = o.from(p, 0, first)
+		strip := reduction{routine: r.routine, rows: r.rows, cols: min(stripWidth, r.cols-first)}
+		for i := range r.o {
+			strip.o[i] = r.o[i].from(p, 0, first)
 		}
-		reduceStrip[T](vector, strip, t)
+		reduceStrip[T](vector, &strip, t)
 	}
 }
 
-func reduceStrip[T Float](vector bool, r reduction, t int) {
+// reduceNarrow views several adjacent rows as one, to fill the vectors.
+func reduceNarrow[T Float](vector bool, r *reduction, t int) {
+	p := precisionOf[T]()
+	joined := min(32, stripWidth>>bits.Len(uint(r.cols-1)))
+	var buffer [stripWidth]T
+	partial := operandOf(buffer[:], r.cols)
+	wide := reduction{r.routine, r.rows / joined, joined * r.cols, [3]Operand{r.o[0], partial}}
+	wide.o[0].Stride *= joined
+	reduceStrip[T](vector, &wide, t)
+	reduceStrip[T](vector, &reduction{r.routine, joined, r.cols, [3]Operand{partial, r.o[1], r.o[2]}}, t)
+	if rest := r.rows % joined; rest > 0 {
+		src := r.o[0].from(p, r.rows-rest, 0)
+		reduceStrip[T](vector, &reduction{r.routine, rest, r.cols, [3]Operand{src, r.o[1], r.o[1]}}, t)
+	}
+}
+
+func reduceStrip[T Float](vector bool, r *reduction, t int) {
 	p := precisionOf[T]()
 	switch {
-	case r.rows > longColumn && r.routine == sumRowsRoutine:
-		var sum [stripWidth]T
-		half, partial := r.rows/2, operandOf(sum[:], 0)
-		reduceStrip[T](vector, reduction{r.routine, half, r.cols, [3]Operand{r.o[0], partial, r.o[2]}}, t)
-		reduceStrip[T](vector, reduction{r.routine, r.rows - half, r.cols, [3]Operand{r.o[0].from(p, half, 0), r.o[1], partial}}, t)
+	case r.rows > longColumn:
+		var buffer [stripWidth]T
+		half, partial := r.rows/2, operandOf(buffer[:], 0)
+		reduceStrip[T](vector, &reduction{r.routine, half, r.cols, [3]Operand{r.o[0], partial, r.o[2]}}, t)
+		reduceStrip[T](vector, &reduction{r.routine, r.rows - half, r.cols, [3]Operand{r.o[0].from(p, half, 0), r.o[1], partial}}, t)
 	case vector:
-		c := r.call(p)
-		invoke(&c, t)
+		invoke(&Call{routine: r.routine.in(p), rows: r.rows, cols: r.cols, operands: &r.o[0]}, t)
 	default:
-		reduceStripPortable[T](&r, t)
+		reduceStripPortable[T](r, t)
 	}
 }
 
@@ -156,11 +167,11 @@ func foldRow[T Float](vector bool, kind routine, x, y []T) T {
 	if !vector || len(x) < 8 {
 		return foldRowPortable(kind, x, y)
 	}
-	var result [1]T
-	r := reduction{kind, 1, len(x), [3]Operand{operandOf(x, 0), operandOf(result[:], 0), operandOf(y, 0)}}
-	c := r.call(precisionOf[T]())
-	invoke(&c, 0)
-	return result[0]
+	var result T
+	var o [3]Operand
+	o[0].Ptr, o[1].Ptr, o[2].Ptr = address(x), unsafe.Pointer(&result), address(y)
+	invoke(&Call{routine: kind.in(precisionOf[T]()), rows: 1, cols: len(x), operands: &o[0]}, 0)
+	return result
 }
 
 func foldRowPortable[T Float](kind routine, x, y []T) T {

@@ -6,7 +6,7 @@
 
 // func mapCopySingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapCopySingle(SB), NOSPLIT, $0-16
+TEXT ·mapCopySingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -15,7 +15,8 @@ TEXT ·mapCopySingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -64,7 +65,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -108,7 +110,7 @@ GLOBL tailMasks<>(SB), RODATA|NOPTR, $64
 
 // func mapCopyDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapCopyDouble(SB), NOSPLIT, $0-16
+TEXT ·mapCopyDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -117,7 +119,8 @@ TEXT ·mapCopyDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -166,7 +169,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -193,20 +197,21 @@ L2:
 
 // func mapFillSingle(c *byte, t int)
 // Requires: AVX, AVX2
-TEXT ·mapFillSingle(SB), NOSPLIT, $0-16
+TEXT ·mapFillSingle(SB), NOSPLIT, $32-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y14
-	VCVTSD2SS    X14, X14, X14
-	VBROADCASTSS X14, Y14
+	VBROADCASTSD (DX), Y15
+	VCVTSD2SS    X15, X15, X15
+	VBROADCASTSS X15, Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
 	ANDQ         $-128, BX
 	MOVQ         DX, SI
@@ -224,7 +229,7 @@ L1:
 	JGE  L3
 
 L4:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (DI)(AX*1)
 	VMOVUPS Y0, 32(DI)(AX*1)
 	VMOVUPS Y0, 64(DI)(AX*1)
@@ -238,7 +243,7 @@ L3:
 	JGE  L5
 
 L6:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (DI)(AX*1)
 	ADDQ    $+32, AX
 	CMPQ    AX, SI
@@ -247,7 +252,7 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMOVUPS      Y14, Y0
+	VMOVUPS      Y15, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (DI)(AX*1)
@@ -280,18 +285,19 @@ L2:
 
 // func mapFillDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapFillDouble(SB), NOSPLIT, $0-16
+TEXT ·mapFillDouble(SB), NOSPLIT, $32-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y14
+	VBROADCASTSD (DX), Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x03, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
 	ANDQ         $-128, BX
 	MOVQ         DX, SI
@@ -309,7 +315,7 @@ L1:
 	JGE  L3
 
 L4:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (DI)(AX*1)
 	VMOVUPS Y0, 32(DI)(AX*1)
 	VMOVUPS Y0, 64(DI)(AX*1)
@@ -323,7 +329,7 @@ L3:
 	JGE  L5
 
 L6:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (DI)(AX*1)
 	ADDQ    $+32, AX
 	CMPQ    AX, SI
@@ -332,7 +338,7 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMOVUPS      Y14, Y0
+	VMOVUPS      Y15, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (DI)(AX*1)
@@ -358,7 +364,7 @@ L2:
 
 // func mapAddSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapAddSingle(SB), NOSPLIT, $0-16
+TEXT ·mapAddSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -367,7 +373,8 @@ TEXT ·mapAddSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -426,8 +433,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VADDPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -463,7 +472,7 @@ L2:
 
 // func mapAddDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapAddDouble(SB), NOSPLIT, $0-16
+TEXT ·mapAddDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -472,7 +481,8 @@ TEXT ·mapAddDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -531,8 +541,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VADDPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -561,7 +573,7 @@ L2:
 
 // func mapSubSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSubSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSubSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -570,7 +582,8 @@ TEXT ·mapSubSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -629,8 +642,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VSUBPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -666,7 +681,7 @@ L2:
 
 // func mapSubDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSubDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSubDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -675,7 +690,8 @@ TEXT ·mapSubDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -734,8 +750,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VSUBPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -764,7 +782,7 @@ L2:
 
 // func mapMulSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapMulSingle(SB), NOSPLIT, $0-16
+TEXT ·mapMulSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -773,7 +791,8 @@ TEXT ·mapMulSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -832,8 +851,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -869,7 +890,7 @@ L2:
 
 // func mapMulDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapMulDouble(SB), NOSPLIT, $0-16
+TEXT ·mapMulDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -878,7 +899,8 @@ TEXT ·mapMulDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -937,8 +959,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMULPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -967,7 +991,7 @@ L2:
 
 // func mapDivSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapDivSingle(SB), NOSPLIT, $0-16
+TEXT ·mapDivSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -976,7 +1000,8 @@ TEXT ·mapDivSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1035,8 +1060,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VDIVPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -1072,7 +1099,7 @@ L2:
 
 // func mapDivDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapDivDouble(SB), NOSPLIT, $0-16
+TEXT ·mapDivDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1081,7 +1108,8 @@ TEXT ·mapDivDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1140,8 +1168,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VDIVPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -1170,23 +1200,24 @@ L2:
 
 // func mapAffineSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapAffineSingle(SB), NOSPLIT, $0-16
+TEXT ·mapAffineSingle(SB), NOSPLIT, $32-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y13
-	VCVTSD2SS    X13, X13, X13
-	VBROADCASTSS X13, Y13
-	VBROADCASTSD 8(DX), Y14
+	VBROADCASTSD (DX), Y14
 	VCVTSD2SS    X14, X14, X14
 	VBROADCASTSS X14, Y14
+	VBROADCASTSD 8(DX), Y15
+	VCVTSD2SS    X15, X15, X15
+	VBROADCASTSS X15, Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
 	ANDQ         $-128, BX
 	MOVQ         DX, SI
@@ -1210,13 +1241,13 @@ L1:
 
 L4:
 	VMOVUPS     (DI)(AX*1), Y0
-	VFMADD213PS Y14, Y13, Y0
+	VFMADD213PS Y15, Y14, Y0
 	VMOVUPS     32(DI)(AX*1), Y1
-	VFMADD213PS Y14, Y13, Y1
+	VFMADD213PS Y15, Y14, Y1
 	VMOVUPS     64(DI)(AX*1), Y2
-	VFMADD213PS Y14, Y13, Y2
+	VFMADD213PS Y15, Y14, Y2
 	VMOVUPS     96(DI)(AX*1), Y3
-	VFMADD213PS Y14, Y13, Y3
+	VFMADD213PS Y15, Y14, Y3
 	VMOVUPS     Y0, (R8)(AX*1)
 	VMOVUPS     Y1, 32(R8)(AX*1)
 	VMOVUPS     Y2, 64(R8)(AX*1)
@@ -1231,7 +1262,7 @@ L3:
 
 L6:
 	VMOVUPS     (DI)(AX*1), Y0
-	VFMADD213PS Y14, Y13, Y0
+	VFMADD213PS Y15, Y14, Y0
 	VMOVUPS     Y0, (R8)(AX*1)
 	ADDQ        $+32, AX
 	CMPQ        AX, SI
@@ -1240,8 +1271,9 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VFMADD213PS  Y14, Y13, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VFMADD213PS  Y15, Y14, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -1275,19 +1307,20 @@ L2:
 
 // func mapAffineDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapAffineDouble(SB), NOSPLIT, $0-16
+TEXT ·mapAffineDouble(SB), NOSPLIT, $32-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y13
-	VBROADCASTSD 8(DX), Y14
+	VBROADCASTSD (DX), Y14
+	VBROADCASTSD 8(DX), Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x03, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
 	ANDQ         $-128, BX
 	MOVQ         DX, SI
@@ -1311,13 +1344,13 @@ L1:
 
 L4:
 	VMOVUPS     (DI)(AX*1), Y0
-	VFMADD213PD Y14, Y13, Y0
+	VFMADD213PD Y15, Y14, Y0
 	VMOVUPS     32(DI)(AX*1), Y1
-	VFMADD213PD Y14, Y13, Y1
+	VFMADD213PD Y15, Y14, Y1
 	VMOVUPS     64(DI)(AX*1), Y2
-	VFMADD213PD Y14, Y13, Y2
+	VFMADD213PD Y15, Y14, Y2
 	VMOVUPS     96(DI)(AX*1), Y3
-	VFMADD213PD Y14, Y13, Y3
+	VFMADD213PD Y15, Y14, Y3
 	VMOVUPS     Y0, (R8)(AX*1)
 	VMOVUPS     Y1, 32(R8)(AX*1)
 	VMOVUPS     Y2, 64(R8)(AX*1)
@@ -1332,7 +1365,7 @@ L3:
 
 L6:
 	VMOVUPS     (DI)(AX*1), Y0
-	VFMADD213PD Y14, Y13, Y0
+	VFMADD213PD Y15, Y14, Y0
 	VMOVUPS     Y0, (R8)(AX*1)
 	ADDQ        $+32, AX
 	CMPQ        AX, SI
@@ -1341,8 +1374,9 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VFMADD213PD  Y14, Y13, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VFMADD213PD  Y15, Y14, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -1369,7 +1403,7 @@ L2:
 
 // func mapMulAddSingle(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapMulAddSingle(SB), NOSPLIT, $0-16
+TEXT ·mapMulAddSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1378,7 +1412,8 @@ TEXT ·mapMulAddSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1447,9 +1482,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
-	VMASKMOVPS   (R9)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R9)(AX*1), Y2, Y2
 	VFMADD213PS  Y2, Y1, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -1486,7 +1524,7 @@ L2:
 
 // func mapMulAddDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapMulAddDouble(SB), NOSPLIT, $0-16
+TEXT ·mapMulAddDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1495,7 +1533,8 @@ TEXT ·mapMulAddDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1564,9 +1603,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
-	VMASKMOVPS   (R9)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R9)(AX*1), Y2, Y2
 	VFMADD213PD  Y2, Y1, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -1596,7 +1638,7 @@ L2:
 
 // func mapLerpSingle(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapLerpSingle(SB), NOSPLIT, $0-16
+TEXT ·mapLerpSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1605,7 +1647,8 @@ TEXT ·mapLerpSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1679,9 +1722,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R9)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
-	VMASKMOVPS   (DI)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R9)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (DI)(AX*1), Y2, Y2
 	VSUBPS       Y2, Y1, Y1
 	VFMADD213PS  Y2, Y1, Y0
 	TESTQ        $+16, DX
@@ -1719,7 +1765,7 @@ L2:
 
 // func mapLerpDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapLerpDouble(SB), NOSPLIT, $0-16
+TEXT ·mapLerpDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1728,7 +1774,8 @@ TEXT ·mapLerpDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1802,9 +1849,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R9)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
-	VMASKMOVPS   (DI)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R9)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (DI)(AX*1), Y2, Y2
 	VSUBPD       Y2, Y1, Y1
 	VFMADD213PD  Y2, Y1, Y0
 	TESTQ        $+16, DX
@@ -1835,7 +1885,7 @@ L2:
 
 // func mapMaxSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapMaxSingle(SB), NOSPLIT, $0-16
+TEXT ·mapMaxSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1844,7 +1894,8 @@ TEXT ·mapMaxSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -1913,8 +1964,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMAXPS       Y1, Y0, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
 	VORPS        Y0, Y2, Y0
@@ -1952,7 +2005,7 @@ L2:
 
 // func mapMaxDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapMaxDouble(SB), NOSPLIT, $0-16
+TEXT ·mapMaxDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -1961,7 +2014,8 @@ TEXT ·mapMaxDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2030,8 +2084,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMAXPD       Y1, Y0, Y2
 	VCMPPD       $0x03, Y1, Y0, Y0
 	VORPS        Y0, Y2, Y0
@@ -2062,7 +2118,7 @@ L2:
 
 // func mapMinSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapMinSingle(SB), NOSPLIT, $0-16
+TEXT ·mapMinSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2071,7 +2127,8 @@ TEXT ·mapMinSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2140,8 +2197,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMINPS       Y1, Y0, Y2
 	VCMPPS       $0x03, Y1, Y0, Y0
 	VORPS        Y0, Y2, Y0
@@ -2179,7 +2238,7 @@ L2:
 
 // func mapMinDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapMinDouble(SB), NOSPLIT, $0-16
+TEXT ·mapMinDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2188,7 +2247,8 @@ TEXT ·mapMinDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2257,8 +2317,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMINPD       Y1, Y0, Y2
 	VCMPPD       $0x03, Y1, Y0, Y0
 	VORPS        Y0, Y2, Y0
@@ -2289,7 +2351,7 @@ L2:
 
 // func mapGreaterSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapGreaterSingle(SB), NOSPLIT, $0-16
+TEXT ·mapGreaterSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2298,7 +2360,8 @@ TEXT ·mapGreaterSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2362,8 +2425,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VCMPPS       $0x01, Y1, Y0, Y0
 	VANDPS       splat3f8000003f800000<>+0(SB), Y0, Y0
 	TESTQ        $+16, DX
@@ -2406,7 +2471,7 @@ GLOBL splat3f8000003f800000<>(SB), RODATA|NOPTR, $32
 
 // func mapGreaterDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapGreaterDouble(SB), NOSPLIT, $0-16
+TEXT ·mapGreaterDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2415,7 +2480,8 @@ TEXT ·mapGreaterDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2479,8 +2545,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VCMPPD       $0x01, Y1, Y0, Y0
 	VANDPS       splat3ff0000000000000<>+0(SB), Y0, Y0
 	TESTQ        $+16, DX
@@ -2516,7 +2584,7 @@ GLOBL splat3ff0000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapEqualSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapEqualSingle(SB), NOSPLIT, $0-16
+TEXT ·mapEqualSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2525,7 +2593,8 @@ TEXT ·mapEqualSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2589,8 +2658,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VCMPPS       $0x00, Y1, Y0, Y0
 	VANDPS       splat3f8000003f800000<>+0(SB), Y0, Y0
 	TESTQ        $+16, DX
@@ -2627,7 +2698,7 @@ L2:
 
 // func mapEqualDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapEqualDouble(SB), NOSPLIT, $0-16
+TEXT ·mapEqualDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2636,7 +2707,8 @@ TEXT ·mapEqualDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2700,8 +2772,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VCMPPD       $0x00, Y1, Y0, Y0
 	VANDPS       splat3ff0000000000000<>+0(SB), Y0, Y0
 	TESTQ        $+16, DX
@@ -2731,7 +2805,7 @@ L2:
 
 // func mapSelectSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSelectSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSelectSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2740,7 +2814,8 @@ TEXT ·mapSelectSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2811,11 +2886,14 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPS       $0x04, Y0, Y1, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
-	VMASKMOVPS   (R9)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R9)(AX*1), Y2, Y2
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -2858,7 +2936,7 @@ GLOBL splat0000000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapSelectDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSelectDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSelectDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2867,7 +2945,8 @@ TEXT ·mapSelectDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -2938,11 +3017,14 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPD       $0x04, Y0, Y1, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
-	VMASKMOVPS   (R9)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R9)(AX*1), Y2, Y2
 	VBLENDVPD    Y0, Y1, Y2, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -2972,7 +3054,7 @@ L2:
 
 // func mapKeepSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapKeepSingle(SB), NOSPLIT, $0-16
+TEXT ·mapKeepSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -2981,7 +3063,8 @@ TEXT ·mapKeepSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3042,10 +3125,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPS       $0x04, Y0, Y1, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VANDPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -3081,7 +3166,7 @@ L2:
 
 // func mapKeepDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapKeepDouble(SB), NOSPLIT, $0-16
+TEXT ·mapKeepDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3090,7 +3175,8 @@ TEXT ·mapKeepDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3151,10 +3237,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPD       $0x04, Y0, Y1, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VANDPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -3183,7 +3271,7 @@ L2:
 
 // func mapAbsSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapAbsSingle(SB), NOSPLIT, $0-16
+TEXT ·mapAbsSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3192,7 +3280,8 @@ TEXT ·mapAbsSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3243,7 +3332,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VANDPS       splat7fffffff7fffffff<>+0(SB), Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -3284,7 +3374,7 @@ GLOBL splat7fffffff7fffffff<>(SB), RODATA|NOPTR, $32
 
 // func mapAbsDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapAbsDouble(SB), NOSPLIT, $0-16
+TEXT ·mapAbsDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3293,7 +3383,8 @@ TEXT ·mapAbsDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3344,7 +3435,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VANDPS       splat7fffffffffffffff<>+0(SB), Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -3378,7 +3470,7 @@ GLOBL splat7fffffffffffffff<>(SB), RODATA|NOPTR, $32
 
 // func mapSignSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSignSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSignSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3387,7 +3479,8 @@ TEXT ·mapSignSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3458,7 +3551,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPS       $0x01, Y0, Y1, Y2
 	VCMPPS       $0x01, Y1, Y0, Y1
@@ -3503,7 +3597,7 @@ GLOBL splatbf800000bf800000<>(SB), RODATA|NOPTR, $32
 
 // func mapSignDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSignDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSignDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3512,7 +3606,8 @@ TEXT ·mapSignDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3583,7 +3678,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPD       $0x01, Y0, Y1, Y2
 	VCMPPD       $0x01, Y1, Y0, Y1
@@ -3621,7 +3717,7 @@ GLOBL splatbff0000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapSqrtSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSqrtSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSqrtSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3630,7 +3726,8 @@ TEXT ·mapSqrtSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3679,7 +3776,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VSQRTPS      Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -3714,7 +3812,7 @@ L2:
 
 // func mapSqrtDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSqrtDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSqrtDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3723,7 +3821,8 @@ TEXT ·mapSqrtDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3772,7 +3871,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VSQRTPD      Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -3800,7 +3900,7 @@ L2:
 
 // func mapExpSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapExpSingle(SB), NOSPLIT, $0-16
+TEXT ·mapExpSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -3809,7 +3909,8 @@ TEXT ·mapExpSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -3957,7 +4058,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y1
 	VMAXPS       Y0, Y1, Y0
 	VMOVUPS      splat42b2000042b20000<>+0(SB), Y1
@@ -4079,7 +4181,7 @@ GLOBL splat3f0000003f000000<>(SB), RODATA|NOPTR, $32
 
 // func mapExpDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapExpDouble(SB), NOSPLIT, $0-16
+TEXT ·mapExpDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -4088,7 +4190,8 @@ TEXT ·mapExpDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -4266,7 +4369,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splatc087500000000000<>+0(SB), Y1
 	VMAXPD       Y0, Y1, Y0
 	VMOVUPS      splat4086300000000000<>+0(SB), Y1
@@ -4423,7 +4527,7 @@ GLOBL splat3fe0000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapLogSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapLogSingle(SB), NOSPLIT, $0-16
+TEXT ·mapLogSingle(SB), NOSPLIT, $160-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -4432,9 +4536,10 @@ TEXT ·mapLogSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -4459,62 +4564,132 @@ L4:
 	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y0, Y1
 	VMOVUPS      32(DI)(AX*1), Y2
 	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y2, Y3
-	VMOVUPS      splat3f8000003f800000<>+0(SB), Y4
-	VBLENDVPS    Y1, splat5a8000005a800000<>+0(SB), Y4, Y5
-	VBLENDVPS    Y3, splat5a8000005a800000<>+0(SB), Y4, Y4
-	VMULPS       Y0, Y5, Y5
-	VMULPS       Y2, Y4, Y4
-	VPADDD       splat004afb0d004afb0d<>+0(SB), Y5, Y5
-	VPADDD       splat004afb0d004afb0d<>+0(SB), Y4, Y4
-	VPSRLD       $0x17, Y5, Y6
-	VPSRLD       $0x17, Y4, Y7
-	VORPS        splat4b0000004b000000<>+0(SB), Y6, Y6
-	VORPS        splat4b0000004b000000<>+0(SB), Y7, Y7
-	VANDPS       splat007fffff007fffff<>+0(SB), Y5, Y5
-	VANDPS       splat007fffff007fffff<>+0(SB), Y4, Y4
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y5, Y5
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y4, Y4
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y6, Y6
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y7, Y7
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y5, Y5
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y4, Y4
+	VMOVUPS      64(DI)(AX*1), Y4
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y4, Y5
+	VMOVUPS      96(DI)(AX*1), Y6
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y6, Y7
+	VMOVUPS      splat3f8000003f800000<>+0(SB), Y8
+	VBLENDVPS    Y1, splat5a8000005a800000<>+0(SB), Y8, Y9
+	VBLENDVPS    Y3, splat5a8000005a800000<>+0(SB), Y8, Y10
+	VBLENDVPS    Y5, splat5a8000005a800000<>+0(SB), Y8, Y11
+	VBLENDVPS    Y7, splat5a8000005a800000<>+0(SB), Y8, Y8
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y2, Y10, Y10
+	VMULPS       Y4, Y11, Y11
+	VMULPS       Y6, Y8, Y8
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y9, Y9
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y10, Y10
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y11, Y11
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y8, Y8
+	VPSRLD       $0x17, Y9, Y12
+	VPSRLD       $0x17, Y10, Y13
+	VPSRLD       $0x17, Y11, Y14
+	VPSRLD       $0x17, Y8, Y15
+	VORPS        splat4b0000004b000000<>+0(SB), Y12, Y12
+	VORPS        splat4b0000004b000000<>+0(SB), Y13, Y13
+	VORPS        splat4b0000004b000000<>+0(SB), Y14, Y14
+	VORPS        splat4b0000004b000000<>+0(SB), Y15, Y15
+	VANDPS       splat007fffff007fffff<>+0(SB), Y9, Y9
+	VANDPS       splat007fffff007fffff<>+0(SB), Y10, Y10
+	VANDPS       splat007fffff007fffff<>+0(SB), Y11, Y11
+	VANDPS       splat007fffff007fffff<>+0(SB), Y8, Y8
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y9, Y9
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y10, Y10
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y11, Y11
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y8, Y8
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y12, Y12
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y13, Y13
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y14, Y14
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y15, Y15
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y9, Y9
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y10, Y10
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y11, Y11
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y8, Y8
 	VANDPS       splat4258000042580000<>+0(SB), Y1, Y1
 	VANDPS       splat4258000042580000<>+0(SB), Y3, Y3
-	VSUBPS       Y1, Y6, Y1
-	VSUBPS       Y3, Y7, Y3
-	VADDPS       splat4000000040000000<>+0(SB), Y5, Y6
-	VADDPS       splat4000000040000000<>+0(SB), Y4, Y7
-	VDIVPS       Y6, Y5, Y6
-	VDIVPS       Y7, Y4, Y7
-	VMULPS       Y6, Y6, Y8
-	VMULPS       Y7, Y7, Y9
-	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y10
-	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y8, Y10
-	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y11
-	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y9, Y11
-	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y8, Y10
-	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y9, Y11
-	VFNMADD213PS Y5, Y8, Y10
-	VFNMADD213PS Y4, Y9, Y11
-	VFNMADD213PS Y5, Y10, Y6
-	VFNMADD213PS Y4, Y11, Y7
-	VFMADD132PS  splat3f3172183f317218<>+0(SB), Y6, Y1
-	VFMADD132PS  splat3f3172183f317218<>+0(SB), Y7, Y3
-	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y0, Y4
-	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y2, Y5
-	VBLENDVPS    Y4, Y0, Y1, Y1
-	VBLENDVPS    Y5, Y2, Y3, Y3
-	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y0, Y4
-	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y2, Y5
-	VBLENDVPS    Y4, splatff800000ff800000<>+0(SB), Y1, Y1
-	VBLENDVPS    Y5, splatff800000ff800000<>+0(SB), Y3, Y3
+	VANDPS       splat4258000042580000<>+0(SB), Y5, Y5
+	VANDPS       splat4258000042580000<>+0(SB), Y7, Y7
+	VSUBPS       Y1, Y12, Y1
+	VSUBPS       Y3, Y13, Y3
+	VSUBPS       Y5, Y14, Y5
+	VSUBPS       Y7, Y15, Y7
+	VADDPS       splat4000000040000000<>+0(SB), Y9, Y12
+	VADDPS       splat4000000040000000<>+0(SB), Y10, Y13
+	VADDPS       splat4000000040000000<>+0(SB), Y11, Y14
+	VADDPS       splat4000000040000000<>+0(SB), Y8, Y15
+	VDIVPS       Y12, Y9, Y12
+	VDIVPS       Y13, Y10, Y13
+	VDIVPS       Y14, Y11, Y14
+	VDIVPS       Y15, Y8, Y15
+	VMULPS       Y12, Y12, Y6
+	VMULPS       Y13, Y13, Y4
+	VMULPS       Y14, Y14, Y2
+	VMULPS       Y15, Y15, Y0
+	VMOVUPS      Y7, 32(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y7
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y6, Y7
+	VMOVUPS      Y5, 64(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y5
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y4, Y5
+	VMOVUPS      Y3, 96(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y3
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y2, Y3
+	VMOVUPS      Y1, 128(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y1
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y0, Y1
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y6, Y7
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y4, Y5
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y2, Y3
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y0, Y1
+	VFNMADD213PS Y9, Y6, Y7
+	VFNMADD213PS Y10, Y4, Y5
+	VFNMADD213PS Y11, Y2, Y3
+	VFNMADD213PS Y8, Y0, Y1
+	VFNMADD213PS Y9, Y7, Y12
+	VFNMADD213PS Y10, Y5, Y13
+	VFNMADD213PS Y11, Y3, Y14
+	VFNMADD213PS Y8, Y1, Y15
+	VMOVUPS      128(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y12
+	VMOVUPS      96(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y13
+	VMOVUPS      64(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y14
+	VMOVUPS      32(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y15
+	VMOVUPS      (DI)(AX*1), Y0
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y0, Y1
+	VMOVUPS      32(DI)(AX*1), Y2
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y2, Y3
+	VMOVUPS      64(DI)(AX*1), Y4
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y4, Y5
+	VMOVUPS      96(DI)(AX*1), Y6
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y6, Y7
+	VBLENDVPS    Y1, Y0, Y12, Y1
+	VBLENDVPS    Y3, Y2, Y13, Y3
+	VBLENDVPS    Y5, Y4, Y14, Y5
+	VBLENDVPS    Y7, Y6, Y15, Y7
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y6, Y11
+	VBLENDVPS    Y8, splatff800000ff800000<>+0(SB), Y1, Y1
+	VBLENDVPS    Y9, splatff800000ff800000<>+0(SB), Y3, Y3
+	VBLENDVPS    Y10, splatff800000ff800000<>+0(SB), Y5, Y5
+	VBLENDVPS    Y11, splatff800000ff800000<>+0(SB), Y7, Y7
 	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y0, Y0
 	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y2, Y2
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y4, Y4
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y6, Y6
 	VORPS        Y0, Y1, Y0
 	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y6, Y7, Y3
 	VMOVUPS      Y0, (R8)(AX*1)
 	VMOVUPS      Y1, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 64(R8)(AX*1)
+	VMOVUPS      Y3, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -4560,7 +4735,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y0, Y1
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y2
 	VBLENDVPS    Y1, splat5a8000005a800000<>+0(SB), Y2, Y2
@@ -4706,7 +4882,7 @@ GLOBL splatff800000ff800000<>(SB), RODATA|NOPTR, $32
 
 // func mapLogDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapLogDouble(SB), NOSPLIT, $0-16
+TEXT ·mapLogDouble(SB), NOSPLIT, $160-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -4715,9 +4891,10 @@ TEXT ·mapLogDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -4742,70 +4919,148 @@ L4:
 	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y0, Y1
 	VMOVUPS      32(DI)(AX*1), Y2
 	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y2, Y3
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y4
-	VBLENDVPD    Y1, splat4350000000000000<>+0(SB), Y4, Y5
-	VBLENDVPD    Y3, splat4350000000000000<>+0(SB), Y4, Y4
-	VMULPD       Y0, Y5, Y5
-	VMULPD       Y2, Y4, Y4
-	VPADDQ       splat00095f619980c433<>+0(SB), Y5, Y5
-	VPADDQ       splat00095f619980c433<>+0(SB), Y4, Y4
-	VPSRLQ       $0x34, Y5, Y6
-	VPSRLQ       $0x34, Y4, Y7
-	VORPS        splat4330000000000000<>+0(SB), Y6, Y6
-	VORPS        splat4330000000000000<>+0(SB), Y7, Y7
-	VANDPS       splat000fffffffffffff<>+0(SB), Y5, Y5
-	VANDPS       splat000fffffffffffff<>+0(SB), Y4, Y4
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y5, Y5
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y4, Y4
-	VSUBPD       splat43300000000003ff<>+0(SB), Y6, Y6
-	VSUBPD       splat43300000000003ff<>+0(SB), Y7, Y7
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y5, Y5
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y4, Y4
+	VMOVUPS      64(DI)(AX*1), Y4
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y4, Y5
+	VMOVUPS      96(DI)(AX*1), Y6
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y6, Y7
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y8
+	VBLENDVPD    Y1, splat4350000000000000<>+0(SB), Y8, Y9
+	VBLENDVPD    Y3, splat4350000000000000<>+0(SB), Y8, Y10
+	VBLENDVPD    Y5, splat4350000000000000<>+0(SB), Y8, Y11
+	VBLENDVPD    Y7, splat4350000000000000<>+0(SB), Y8, Y8
+	VMULPD       Y0, Y9, Y9
+	VMULPD       Y2, Y10, Y10
+	VMULPD       Y4, Y11, Y11
+	VMULPD       Y6, Y8, Y8
+	VPADDQ       splat00095f619980c433<>+0(SB), Y9, Y9
+	VPADDQ       splat00095f619980c433<>+0(SB), Y10, Y10
+	VPADDQ       splat00095f619980c433<>+0(SB), Y11, Y11
+	VPADDQ       splat00095f619980c433<>+0(SB), Y8, Y8
+	VPSRLQ       $0x34, Y9, Y12
+	VPSRLQ       $0x34, Y10, Y13
+	VPSRLQ       $0x34, Y11, Y14
+	VPSRLQ       $0x34, Y8, Y15
+	VORPS        splat4330000000000000<>+0(SB), Y12, Y12
+	VORPS        splat4330000000000000<>+0(SB), Y13, Y13
+	VORPS        splat4330000000000000<>+0(SB), Y14, Y14
+	VORPS        splat4330000000000000<>+0(SB), Y15, Y15
+	VANDPS       splat000fffffffffffff<>+0(SB), Y9, Y9
+	VANDPS       splat000fffffffffffff<>+0(SB), Y10, Y10
+	VANDPS       splat000fffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       splat000fffffffffffff<>+0(SB), Y8, Y8
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y9, Y9
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y10, Y10
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y11, Y11
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y8, Y8
+	VSUBPD       splat43300000000003ff<>+0(SB), Y12, Y12
+	VSUBPD       splat43300000000003ff<>+0(SB), Y13, Y13
+	VSUBPD       splat43300000000003ff<>+0(SB), Y14, Y14
+	VSUBPD       splat43300000000003ff<>+0(SB), Y15, Y15
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y9, Y9
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y10, Y10
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y11, Y11
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y8, Y8
 	VANDPS       splat404b000000000000<>+0(SB), Y1, Y1
 	VANDPS       splat404b000000000000<>+0(SB), Y3, Y3
-	VSUBPD       Y1, Y6, Y1
-	VSUBPD       Y3, Y7, Y3
-	VADDPD       splat4000000000000000<>+0(SB), Y5, Y6
-	VADDPD       splat4000000000000000<>+0(SB), Y4, Y7
-	VDIVPD       Y6, Y5, Y6
-	VDIVPD       Y7, Y4, Y7
-	VMULPD       Y6, Y6, Y8
-	VMULPD       Y7, Y7, Y9
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y10
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y8, Y10
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y11
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y9, Y11
-	VFNMADD213PD Y5, Y8, Y10
-	VFNMADD213PD Y4, Y9, Y11
-	VFNMADD213PD Y5, Y10, Y6
-	VFNMADD213PD Y4, Y11, Y7
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y6, Y1
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y7, Y3
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y4
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y2, Y5
-	VBLENDVPD    Y4, Y0, Y1, Y1
-	VBLENDVPD    Y5, Y2, Y3, Y3
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y4
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y2, Y5
-	VBLENDVPD    Y4, splatfff0000000000000<>+0(SB), Y1, Y1
-	VBLENDVPD    Y5, splatfff0000000000000<>+0(SB), Y3, Y3
+	VANDPS       splat404b000000000000<>+0(SB), Y5, Y5
+	VANDPS       splat404b000000000000<>+0(SB), Y7, Y7
+	VSUBPD       Y1, Y12, Y1
+	VSUBPD       Y3, Y13, Y3
+	VSUBPD       Y5, Y14, Y5
+	VSUBPD       Y7, Y15, Y7
+	VADDPD       splat4000000000000000<>+0(SB), Y9, Y12
+	VADDPD       splat4000000000000000<>+0(SB), Y10, Y13
+	VADDPD       splat4000000000000000<>+0(SB), Y11, Y14
+	VADDPD       splat4000000000000000<>+0(SB), Y8, Y15
+	VDIVPD       Y12, Y9, Y12
+	VDIVPD       Y13, Y10, Y13
+	VDIVPD       Y14, Y11, Y14
+	VDIVPD       Y15, Y8, Y15
+	VMULPD       Y12, Y12, Y6
+	VMULPD       Y13, Y13, Y4
+	VMULPD       Y14, Y14, Y2
+	VMULPD       Y15, Y15, Y0
+	VMOVUPS      Y7, 32(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y7
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y6, Y7
+	VMOVUPS      Y5, 64(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y5
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y4, Y5
+	VMOVUPS      Y3, 96(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y3
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y2, Y3
+	VMOVUPS      Y1, 128(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y1
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y4, Y5
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y4, Y5
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y4, Y5
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y4, Y5
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y4, Y5
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y0, Y1
+	VFNMADD213PD Y9, Y6, Y7
+	VFNMADD213PD Y10, Y4, Y5
+	VFNMADD213PD Y11, Y2, Y3
+	VFNMADD213PD Y8, Y0, Y1
+	VFNMADD213PD Y9, Y7, Y12
+	VFNMADD213PD Y10, Y5, Y13
+	VFNMADD213PD Y11, Y3, Y14
+	VFNMADD213PD Y8, Y1, Y15
+	VMOVUPS      128(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y12
+	VMOVUPS      96(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y13
+	VMOVUPS      64(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y14
+	VMOVUPS      32(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y15
+	VMOVUPS      (DI)(AX*1), Y0
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y1
+	VMOVUPS      32(DI)(AX*1), Y2
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y2, Y3
+	VMOVUPS      64(DI)(AX*1), Y4
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y4, Y5
+	VMOVUPS      96(DI)(AX*1), Y6
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y6, Y7
+	VBLENDVPD    Y1, Y0, Y12, Y1
+	VBLENDVPD    Y3, Y2, Y13, Y3
+	VBLENDVPD    Y5, Y4, Y14, Y5
+	VBLENDVPD    Y7, Y6, Y15, Y7
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y6, Y11
+	VBLENDVPD    Y8, splatfff0000000000000<>+0(SB), Y1, Y1
+	VBLENDVPD    Y9, splatfff0000000000000<>+0(SB), Y3, Y3
+	VBLENDVPD    Y10, splatfff0000000000000<>+0(SB), Y5, Y5
+	VBLENDVPD    Y11, splatfff0000000000000<>+0(SB), Y7, Y7
 	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y0, Y0
 	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y2, Y2
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y4, Y4
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y6, Y6
 	VORPS        Y0, Y1, Y0
 	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y6, Y7, Y3
 	VMOVUPS      Y0, (R8)(AX*1)
 	VMOVUPS      Y1, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 64(R8)(AX*1)
+	VMOVUPS      Y3, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -4855,7 +5110,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y0, Y1
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y2
 	VBLENDVPD    Y1, splat4350000000000000<>+0(SB), Y2, Y2
@@ -5022,7 +5278,7 @@ GLOBL splatfff0000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapLog1pSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapLog1pSingle(SB), NOSPLIT, $0-16
+TEXT ·mapLog1pSingle(SB), NOSPLIT, $288-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -5031,9 +5287,10 @@ TEXT ·mapLog1pSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -5056,79 +5313,167 @@ L1:
 L4:
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y0
 	VADDPS       (DI)(AX*1), Y0, Y1
-	VADDPS       32(DI)(AX*1), Y0, Y0
-	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y1, Y2
-	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y0, Y3
-	VMOVUPS      splat3f8000003f800000<>+0(SB), Y4
-	VBLENDVPS    Y2, splat5a8000005a800000<>+0(SB), Y4, Y5
-	VBLENDVPS    Y3, splat5a8000005a800000<>+0(SB), Y4, Y4
-	VMULPS       Y1, Y5, Y5
-	VMULPS       Y0, Y4, Y4
-	VPADDD       splat004afb0d004afb0d<>+0(SB), Y5, Y5
-	VPADDD       splat004afb0d004afb0d<>+0(SB), Y4, Y4
-	VPSRLD       $0x17, Y5, Y6
-	VPSRLD       $0x17, Y4, Y7
-	VORPS        splat4b0000004b000000<>+0(SB), Y6, Y6
-	VORPS        splat4b0000004b000000<>+0(SB), Y7, Y7
-	VANDPS       splat007fffff007fffff<>+0(SB), Y5, Y5
-	VANDPS       splat007fffff007fffff<>+0(SB), Y4, Y4
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y5, Y5
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y4, Y4
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y6, Y6
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y7, Y7
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y5, Y5
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y4, Y4
-	VANDPS       splat4258000042580000<>+0(SB), Y2, Y2
-	VANDPS       splat4258000042580000<>+0(SB), Y3, Y3
-	VSUBPS       Y2, Y6, Y2
-	VSUBPS       Y3, Y7, Y3
-	VADDPS       splat4000000040000000<>+0(SB), Y5, Y6
-	VADDPS       splat4000000040000000<>+0(SB), Y4, Y7
-	VDIVPS       Y6, Y5, Y6
-	VDIVPS       Y7, Y4, Y7
-	VMULPS       Y6, Y6, Y8
-	VMULPS       Y7, Y7, Y9
-	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y10
-	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y8, Y10
-	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y11
-	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y9, Y11
-	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y8, Y10
-	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y9, Y11
-	VFNMADD213PS Y5, Y8, Y10
-	VFNMADD213PS Y4, Y9, Y11
-	VFNMADD213PS Y5, Y10, Y6
-	VFNMADD213PS Y4, Y11, Y7
-	VFMADD132PS  splat3f3172183f317218<>+0(SB), Y6, Y2
-	VFMADD132PS  splat3f3172183f317218<>+0(SB), Y7, Y3
-	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y1, Y4
-	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y0, Y5
-	VBLENDVPS    Y4, Y1, Y2, Y2
-	VBLENDVPS    Y5, Y0, Y3, Y3
-	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y1, Y4
-	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y0, Y5
-	VBLENDVPS    Y4, splatff800000ff800000<>+0(SB), Y2, Y2
-	VBLENDVPS    Y5, splatff800000ff800000<>+0(SB), Y3, Y3
-	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y1, Y4
-	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y0, Y5
-	VORPS        Y4, Y2, Y2
-	VORPS        Y5, Y3, Y3
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y1, Y4
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y5
-	VMOVUPS      (DI)(AX*1), Y6
-	VSUBPS       Y4, Y6, Y4
-	VMOVUPS      32(DI)(AX*1), Y6
-	VSUBPS       Y5, Y6, Y5
-	VDIVPS       Y1, Y4, Y1
-	VDIVPS       Y0, Y5, Y0
-	VCMPPS       $0x07, Y1, Y1, Y4
-	VCMPPS       $0x07, Y0, Y0, Y5
-	VANDPS       Y4, Y1, Y1
-	VANDPS       Y5, Y0, Y0
-	VADDPS       Y1, Y2, Y1
-	VADDPS       Y0, Y3, Y0
-	VMOVUPS      Y1, (R8)(AX*1)
-	VMOVUPS      Y0, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VADDPS       32(DI)(AX*1), Y0, Y2
+	VADDPS       64(DI)(AX*1), Y0, Y3
+	VADDPS       96(DI)(AX*1), Y0, Y0
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y1, Y4
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y2, Y5
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y3, Y6
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y0, Y7
+	VMOVUPS      splat3f8000003f800000<>+0(SB), Y8
+	VBLENDVPS    Y4, splat5a8000005a800000<>+0(SB), Y8, Y9
+	VBLENDVPS    Y5, splat5a8000005a800000<>+0(SB), Y8, Y10
+	VBLENDVPS    Y6, splat5a8000005a800000<>+0(SB), Y8, Y11
+	VBLENDVPS    Y7, splat5a8000005a800000<>+0(SB), Y8, Y8
+	VMULPS       Y1, Y9, Y9
+	VMULPS       Y2, Y10, Y10
+	VMULPS       Y3, Y11, Y11
+	VMULPS       Y0, Y8, Y8
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y9, Y9
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y10, Y10
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y11, Y11
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y8, Y8
+	VPSRLD       $0x17, Y9, Y12
+	VPSRLD       $0x17, Y10, Y13
+	VPSRLD       $0x17, Y11, Y14
+	VPSRLD       $0x17, Y8, Y15
+	VORPS        splat4b0000004b000000<>+0(SB), Y12, Y12
+	VORPS        splat4b0000004b000000<>+0(SB), Y13, Y13
+	VORPS        splat4b0000004b000000<>+0(SB), Y14, Y14
+	VORPS        splat4b0000004b000000<>+0(SB), Y15, Y15
+	VANDPS       splat007fffff007fffff<>+0(SB), Y9, Y9
+	VANDPS       splat007fffff007fffff<>+0(SB), Y10, Y10
+	VANDPS       splat007fffff007fffff<>+0(SB), Y11, Y11
+	VANDPS       splat007fffff007fffff<>+0(SB), Y8, Y8
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y9, Y9
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y10, Y10
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y11, Y11
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y8, Y8
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y12, Y12
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y13, Y13
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y14, Y14
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y15, Y15
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y9, Y9
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y10, Y10
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y11, Y11
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y8, Y8
+	VANDPS       splat4258000042580000<>+0(SB), Y4, Y4
+	VANDPS       splat4258000042580000<>+0(SB), Y5, Y5
+	VANDPS       splat4258000042580000<>+0(SB), Y6, Y6
+	VANDPS       splat4258000042580000<>+0(SB), Y7, Y7
+	VSUBPS       Y4, Y12, Y4
+	VSUBPS       Y5, Y13, Y5
+	VSUBPS       Y6, Y14, Y6
+	VSUBPS       Y7, Y15, Y7
+	VADDPS       splat4000000040000000<>+0(SB), Y9, Y12
+	VADDPS       splat4000000040000000<>+0(SB), Y10, Y13
+	VADDPS       splat4000000040000000<>+0(SB), Y11, Y14
+	VADDPS       splat4000000040000000<>+0(SB), Y8, Y15
+	VDIVPS       Y12, Y9, Y12
+	VDIVPS       Y13, Y10, Y13
+	VDIVPS       Y14, Y11, Y14
+	VDIVPS       Y15, Y8, Y15
+	VMOVUPS      Y0, 32(SP)
+	VMULPS       Y12, Y12, Y0
+	VMOVUPS      Y3, 64(SP)
+	VMULPS       Y13, Y13, Y3
+	VMOVUPS      Y2, 96(SP)
+	VMULPS       Y14, Y14, Y2
+	VMOVUPS      Y1, 128(SP)
+	VMULPS       Y15, Y15, Y1
+	VMOVUPS      Y7, 160(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y7
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y0, Y7
+	VMOVUPS      Y6, 192(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y6
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y3, Y6
+	VMOVUPS      Y5, 224(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y5
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y2, Y5
+	VMOVUPS      Y4, 256(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y4
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y1, Y4
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y0, Y7
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y3, Y6
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y2, Y5
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y1, Y4
+	VFNMADD213PS Y9, Y0, Y7
+	VFNMADD213PS Y10, Y3, Y6
+	VFNMADD213PS Y11, Y2, Y5
+	VFNMADD213PS Y8, Y1, Y4
+	VFNMADD213PS Y9, Y7, Y12
+	VFNMADD213PS Y10, Y6, Y13
+	VFNMADD213PS Y11, Y5, Y14
+	VFNMADD213PS Y8, Y4, Y15
+	VMOVUPS      256(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y12
+	VMOVUPS      224(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y13
+	VMOVUPS      192(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y14
+	VMOVUPS      160(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y15
+	VMOVUPS      128(SP), Y0
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y0, Y1
+	VMOVUPS      96(SP), Y2
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y2, Y3
+	VMOVUPS      64(SP), Y4
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y4, Y5
+	VMOVUPS      32(SP), Y6
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y6, Y7
+	VBLENDVPS    Y1, Y0, Y12, Y1
+	VBLENDVPS    Y3, Y2, Y13, Y3
+	VBLENDVPS    Y5, Y4, Y14, Y5
+	VBLENDVPS    Y7, Y6, Y15, Y7
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y6, Y11
+	VBLENDVPS    Y8, splatff800000ff800000<>+0(SB), Y1, Y1
+	VBLENDVPS    Y9, splatff800000ff800000<>+0(SB), Y3, Y3
+	VBLENDVPS    Y10, splatff800000ff800000<>+0(SB), Y5, Y5
+	VBLENDVPS    Y11, splatff800000ff800000<>+0(SB), Y7, Y7
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y6, Y11
+	VORPS        Y8, Y1, Y1
+	VORPS        Y9, Y3, Y3
+	VORPS        Y10, Y5, Y5
+	VORPS        Y11, Y7, Y7
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y8
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y2, Y9
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y4, Y10
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y6, Y11
+	VMOVUPS      (DI)(AX*1), Y12
+	VSUBPS       Y8, Y12, Y8
+	VMOVUPS      32(DI)(AX*1), Y12
+	VSUBPS       Y9, Y12, Y9
+	VMOVUPS      64(DI)(AX*1), Y12
+	VSUBPS       Y10, Y12, Y10
+	VMOVUPS      96(DI)(AX*1), Y12
+	VSUBPS       Y11, Y12, Y11
+	VDIVPS       Y0, Y8, Y0
+	VDIVPS       Y2, Y9, Y2
+	VDIVPS       Y4, Y10, Y4
+	VDIVPS       Y6, Y11, Y6
+	VCMPPS       $0x07, Y0, Y0, Y8
+	VCMPPS       $0x07, Y2, Y2, Y9
+	VCMPPS       $0x07, Y4, Y4, Y10
+	VCMPPS       $0x07, Y6, Y6, Y11
+	VANDPS       Y8, Y0, Y0
+	VANDPS       Y9, Y2, Y2
+	VANDPS       Y10, Y4, Y4
+	VANDPS       Y11, Y6, Y6
+	VADDPS       Y0, Y1, Y0
+	VADDPS       Y2, Y3, Y1
+	VADDPS       Y4, Y5, Y2
+	VADDPS       Y6, Y7, Y3
+	VMOVUPS      Y0, (R8)(AX*1)
+	VMOVUPS      Y1, 32(R8)(AX*1)
+	VMOVUPS      Y2, 64(R8)(AX*1)
+	VMOVUPS      Y3, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -5182,7 +5527,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VADDPS       splat3f8000003f800000<>+0(SB), Y0, Y1
 	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y1, Y2
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y3
@@ -5251,7 +5597,7 @@ L2:
 
 // func mapLog1pDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapLog1pDouble(SB), NOSPLIT, $0-16
+TEXT ·mapLog1pDouble(SB), NOSPLIT, $288-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -5260,9 +5606,10 @@ TEXT ·mapLog1pDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -5285,87 +5632,183 @@ L1:
 L4:
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y0
 	VADDPD       (DI)(AX*1), Y0, Y1
-	VADDPD       32(DI)(AX*1), Y0, Y0
-	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y1, Y2
-	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y0, Y3
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y4
-	VBLENDVPD    Y2, splat4350000000000000<>+0(SB), Y4, Y5
-	VBLENDVPD    Y3, splat4350000000000000<>+0(SB), Y4, Y4
-	VMULPD       Y1, Y5, Y5
-	VMULPD       Y0, Y4, Y4
-	VPADDQ       splat00095f619980c433<>+0(SB), Y5, Y5
-	VPADDQ       splat00095f619980c433<>+0(SB), Y4, Y4
-	VPSRLQ       $0x34, Y5, Y6
-	VPSRLQ       $0x34, Y4, Y7
-	VORPS        splat4330000000000000<>+0(SB), Y6, Y6
-	VORPS        splat4330000000000000<>+0(SB), Y7, Y7
-	VANDPS       splat000fffffffffffff<>+0(SB), Y5, Y5
-	VANDPS       splat000fffffffffffff<>+0(SB), Y4, Y4
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y5, Y5
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y4, Y4
-	VSUBPD       splat43300000000003ff<>+0(SB), Y6, Y6
-	VSUBPD       splat43300000000003ff<>+0(SB), Y7, Y7
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y5, Y5
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y4, Y4
-	VANDPS       splat404b000000000000<>+0(SB), Y2, Y2
-	VANDPS       splat404b000000000000<>+0(SB), Y3, Y3
-	VSUBPD       Y2, Y6, Y2
-	VSUBPD       Y3, Y7, Y3
-	VADDPD       splat4000000000000000<>+0(SB), Y5, Y6
-	VADDPD       splat4000000000000000<>+0(SB), Y4, Y7
-	VDIVPD       Y6, Y5, Y6
-	VDIVPD       Y7, Y4, Y7
-	VMULPD       Y6, Y6, Y8
-	VMULPD       Y7, Y7, Y9
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y10
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y8, Y10
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y11
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y9, Y11
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y8, Y10
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y9, Y11
-	VFNMADD213PD Y5, Y8, Y10
-	VFNMADD213PD Y4, Y9, Y11
-	VFNMADD213PD Y5, Y10, Y6
-	VFNMADD213PD Y4, Y11, Y7
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y6, Y2
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y7, Y3
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y1, Y4
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y5
-	VBLENDVPD    Y4, Y1, Y2, Y2
-	VBLENDVPD    Y5, Y0, Y3, Y3
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y1, Y4
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y5
-	VBLENDVPD    Y4, splatfff0000000000000<>+0(SB), Y2, Y2
-	VBLENDVPD    Y5, splatfff0000000000000<>+0(SB), Y3, Y3
-	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y1, Y4
-	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y0, Y5
-	VORPS        Y4, Y2, Y2
-	VORPS        Y5, Y3, Y3
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y1, Y4
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y0, Y5
-	VMOVUPS      (DI)(AX*1), Y6
-	VSUBPD       Y4, Y6, Y4
-	VMOVUPS      32(DI)(AX*1), Y6
-	VSUBPD       Y5, Y6, Y5
-	VDIVPD       Y1, Y4, Y1
-	VDIVPD       Y0, Y5, Y0
-	VCMPPD       $0x07, Y1, Y1, Y4
-	VCMPPD       $0x07, Y0, Y0, Y5
-	VANDPS       Y4, Y1, Y1
-	VANDPS       Y5, Y0, Y0
-	VADDPD       Y1, Y2, Y1
-	VADDPD       Y0, Y3, Y0
-	VMOVUPS      Y1, (R8)(AX*1)
-	VMOVUPS      Y0, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VADDPD       32(DI)(AX*1), Y0, Y2
+	VADDPD       64(DI)(AX*1), Y0, Y3
+	VADDPD       96(DI)(AX*1), Y0, Y0
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y1, Y4
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y2, Y5
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y3, Y6
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y0, Y7
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y8
+	VBLENDVPD    Y4, splat4350000000000000<>+0(SB), Y8, Y9
+	VBLENDVPD    Y5, splat4350000000000000<>+0(SB), Y8, Y10
+	VBLENDVPD    Y6, splat4350000000000000<>+0(SB), Y8, Y11
+	VBLENDVPD    Y7, splat4350000000000000<>+0(SB), Y8, Y8
+	VMULPD       Y1, Y9, Y9
+	VMULPD       Y2, Y10, Y10
+	VMULPD       Y3, Y11, Y11
+	VMULPD       Y0, Y8, Y8
+	VPADDQ       splat00095f619980c433<>+0(SB), Y9, Y9
+	VPADDQ       splat00095f619980c433<>+0(SB), Y10, Y10
+	VPADDQ       splat00095f619980c433<>+0(SB), Y11, Y11
+	VPADDQ       splat00095f619980c433<>+0(SB), Y8, Y8
+	VPSRLQ       $0x34, Y9, Y12
+	VPSRLQ       $0x34, Y10, Y13
+	VPSRLQ       $0x34, Y11, Y14
+	VPSRLQ       $0x34, Y8, Y15
+	VORPS        splat4330000000000000<>+0(SB), Y12, Y12
+	VORPS        splat4330000000000000<>+0(SB), Y13, Y13
+	VORPS        splat4330000000000000<>+0(SB), Y14, Y14
+	VORPS        splat4330000000000000<>+0(SB), Y15, Y15
+	VANDPS       splat000fffffffffffff<>+0(SB), Y9, Y9
+	VANDPS       splat000fffffffffffff<>+0(SB), Y10, Y10
+	VANDPS       splat000fffffffffffff<>+0(SB), Y11, Y11
+	VANDPS       splat000fffffffffffff<>+0(SB), Y8, Y8
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y9, Y9
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y10, Y10
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y11, Y11
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y8, Y8
+	VSUBPD       splat43300000000003ff<>+0(SB), Y12, Y12
+	VSUBPD       splat43300000000003ff<>+0(SB), Y13, Y13
+	VSUBPD       splat43300000000003ff<>+0(SB), Y14, Y14
+	VSUBPD       splat43300000000003ff<>+0(SB), Y15, Y15
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y9, Y9
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y10, Y10
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y11, Y11
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y8, Y8
+	VANDPS       splat404b000000000000<>+0(SB), Y4, Y4
+	VANDPS       splat404b000000000000<>+0(SB), Y5, Y5
+	VANDPS       splat404b000000000000<>+0(SB), Y6, Y6
+	VANDPS       splat404b000000000000<>+0(SB), Y7, Y7
+	VSUBPD       Y4, Y12, Y4
+	VSUBPD       Y5, Y13, Y5
+	VSUBPD       Y6, Y14, Y6
+	VSUBPD       Y7, Y15, Y7
+	VADDPD       splat4000000000000000<>+0(SB), Y9, Y12
+	VADDPD       splat4000000000000000<>+0(SB), Y10, Y13
+	VADDPD       splat4000000000000000<>+0(SB), Y11, Y14
+	VADDPD       splat4000000000000000<>+0(SB), Y8, Y15
+	VDIVPD       Y12, Y9, Y12
+	VDIVPD       Y13, Y10, Y13
+	VDIVPD       Y14, Y11, Y14
+	VDIVPD       Y15, Y8, Y15
+	VMOVUPS      Y0, 32(SP)
+	VMULPD       Y12, Y12, Y0
+	VMOVUPS      Y3, 64(SP)
+	VMULPD       Y13, Y13, Y3
+	VMOVUPS      Y2, 96(SP)
+	VMULPD       Y14, Y14, Y2
+	VMOVUPS      Y1, 128(SP)
+	VMULPD       Y15, Y15, Y1
+	VMOVUPS      Y7, 160(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y7
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y0, Y7
+	VMOVUPS      Y6, 192(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y6
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y3, Y6
+	VMOVUPS      Y5, 224(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y5
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y2, Y5
+	VMOVUPS      Y4, 256(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y4
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y1, Y4
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y3, Y6
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y2, Y5
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y1, Y4
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y3, Y6
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y2, Y5
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y1, Y4
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y3, Y6
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y2, Y5
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y1, Y4
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y3, Y6
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y2, Y5
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y1, Y4
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y3, Y6
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y2, Y5
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y1, Y4
+	VFNMADD213PD Y9, Y0, Y7
+	VFNMADD213PD Y10, Y3, Y6
+	VFNMADD213PD Y11, Y2, Y5
+	VFNMADD213PD Y8, Y1, Y4
+	VFNMADD213PD Y9, Y7, Y12
+	VFNMADD213PD Y10, Y6, Y13
+	VFNMADD213PD Y11, Y5, Y14
+	VFNMADD213PD Y8, Y4, Y15
+	VMOVUPS      256(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y12
+	VMOVUPS      224(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y13
+	VMOVUPS      192(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y14
+	VMOVUPS      160(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y15
+	VMOVUPS      128(SP), Y0
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y1
+	VMOVUPS      96(SP), Y2
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y2, Y3
+	VMOVUPS      64(SP), Y4
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y4, Y5
+	VMOVUPS      32(SP), Y6
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y6, Y7
+	VBLENDVPD    Y1, Y0, Y12, Y1
+	VBLENDVPD    Y3, Y2, Y13, Y3
+	VBLENDVPD    Y5, Y4, Y14, Y5
+	VBLENDVPD    Y7, Y6, Y15, Y7
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y6, Y11
+	VBLENDVPD    Y8, splatfff0000000000000<>+0(SB), Y1, Y1
+	VBLENDVPD    Y9, splatfff0000000000000<>+0(SB), Y3, Y3
+	VBLENDVPD    Y10, splatfff0000000000000<>+0(SB), Y5, Y5
+	VBLENDVPD    Y11, splatfff0000000000000<>+0(SB), Y7, Y7
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y6, Y11
+	VORPS        Y8, Y1, Y1
+	VORPS        Y9, Y3, Y3
+	VORPS        Y10, Y5, Y5
+	VORPS        Y11, Y7, Y7
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y0, Y8
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y2, Y9
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y4, Y10
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y6, Y11
+	VMOVUPS      (DI)(AX*1), Y12
+	VSUBPD       Y8, Y12, Y8
+	VMOVUPS      32(DI)(AX*1), Y12
+	VSUBPD       Y9, Y12, Y9
+	VMOVUPS      64(DI)(AX*1), Y12
+	VSUBPD       Y10, Y12, Y10
+	VMOVUPS      96(DI)(AX*1), Y12
+	VSUBPD       Y11, Y12, Y11
+	VDIVPD       Y0, Y8, Y0
+	VDIVPD       Y2, Y9, Y2
+	VDIVPD       Y4, Y10, Y4
+	VDIVPD       Y6, Y11, Y6
+	VCMPPD       $0x07, Y0, Y0, Y8
+	VCMPPD       $0x07, Y2, Y2, Y9
+	VCMPPD       $0x07, Y4, Y4, Y10
+	VCMPPD       $0x07, Y6, Y6, Y11
+	VANDPS       Y8, Y0, Y0
+	VANDPS       Y9, Y2, Y2
+	VANDPS       Y10, Y4, Y4
+	VANDPS       Y11, Y6, Y6
+	VADDPD       Y0, Y1, Y0
+	VADDPD       Y2, Y3, Y1
+	VADDPD       Y4, Y5, Y2
+	VADDPD       Y6, Y7, Y3
+	VMOVUPS      Y0, (R8)(AX*1)
+	VMOVUPS      Y1, 32(R8)(AX*1)
+	VMOVUPS      Y2, 64(R8)(AX*1)
+	VMOVUPS      Y3, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -5423,7 +5866,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VADDPD       splat3ff0000000000000<>+0(SB), Y0, Y1
 	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y1, Y2
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y3
@@ -5489,7 +5933,7 @@ L2:
 
 // func mapExpm1Single(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapExpm1Single(SB), NOSPLIT, $0-16
+TEXT ·mapExpm1Single(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -5498,7 +5942,8 @@ TEXT ·mapExpm1Single(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -5646,7 +6091,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splatc2200000c2200000<>+0(SB), Y1
 	VMAXPS       Y0, Y1, Y0
 	VMOVUPS      splat42b2000042b20000<>+0(SB), Y1
@@ -5714,7 +6160,7 @@ GLOBL splat4b40007e4b40007e<>(SB), RODATA|NOPTR, $32
 
 // func mapExpm1Double(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapExpm1Double(SB), NOSPLIT, $0-16
+TEXT ·mapExpm1Double(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -5723,7 +6169,8 @@ TEXT ·mapExpm1Double(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -5901,7 +6348,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splatc044000000000000<>+0(SB), Y1
 	VMAXPD       Y0, Y1, Y0
 	VMOVUPS      splat4086300000000000<>+0(SB), Y1
@@ -5968,7 +6416,7 @@ GLOBL splat43380000000003fe<>(SB), RODATA|NOPTR, $32
 
 // func mapSinSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSinSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSinSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -5977,9 +6425,10 @@ TEXT ·mapSinSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -6004,37 +6453,71 @@ L4:
 	VMOVUPS      splat3ea2f9833ea2f983<>+0(SB), Y1
 	VFMADD213PS  splat4b4000004b400000<>+0(SB), Y1, Y0
 	VMOVUPS      32(DI)(AX*1), Y2
-	VFMADD213PS  splat4b4000004b400000<>+0(SB), Y2, Y1
-	VSUBPS       splat4b4000004b400000<>+0(SB), Y0, Y3
-	VSUBPS       splat4b4000004b400000<>+0(SB), Y1, Y4
-	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y5
-	VFNMADD213PS (DI)(AX*1), Y3, Y5
-	VFNMADD231PS splat40490fdb40490fdb<>+0(SB), Y4, Y2
-	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y3, Y5
-	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y4, Y2
-	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y5, Y3
-	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y2, Y4
-	VMULPS       Y3, Y3, Y2
-	VMULPS       Y4, Y4, Y5
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y6
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y2, Y6
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y7
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y5, Y7
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y2, Y6
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y5, Y7
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y2, Y6
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y5, Y7
-	VMULPS       Y2, Y6, Y2
-	VMULPS       Y5, Y7, Y5
-	VFMADD213PS  Y3, Y3, Y2
-	VFMADD213PS  Y4, Y4, Y5
+	VFMADD213PS  splat4b4000004b400000<>+0(SB), Y1, Y2
+	VMOVUPS      64(DI)(AX*1), Y3
+	VFMADD213PS  splat4b4000004b400000<>+0(SB), Y1, Y3
+	VMOVUPS      96(DI)(AX*1), Y4
+	VFMADD213PS  splat4b4000004b400000<>+0(SB), Y4, Y1
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y0, Y5
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y2, Y6
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y3, Y7
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y1, Y8
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y9
+	VFNMADD213PS (DI)(AX*1), Y5, Y9
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y10
+	VFNMADD213PS 32(DI)(AX*1), Y6, Y10
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y11
+	VFNMADD213PS 64(DI)(AX*1), Y7, Y11
+	VFNMADD231PS splat40490fdb40490fdb<>+0(SB), Y8, Y4
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y5, Y9
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y6, Y10
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y7, Y11
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y8, Y4
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y9, Y5
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y10, Y6
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y11, Y7
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y4, Y8
+	VMULPS       Y5, Y5, Y4
+	VMULPS       Y6, Y6, Y9
+	VMULPS       Y7, Y7, Y10
+	VMULPS       Y8, Y8, Y11
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y12
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y4, Y12
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y13
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y9, Y13
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y14
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y10, Y14
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y15
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y11, Y15
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y4, Y12
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y9, Y13
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y10, Y14
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y11, Y15
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y4, Y12
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y9, Y13
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y10, Y14
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y11, Y15
+	VMULPS       Y4, Y12, Y4
+	VMULPS       Y9, Y13, Y9
+	VMULPS       Y10, Y14, Y10
+	VMULPS       Y11, Y15, Y11
+	VFMADD213PS  Y5, Y5, Y4
+	VFMADD213PS  Y6, Y6, Y9
+	VFMADD213PS  Y7, Y7, Y10
+	VFMADD213PS  Y8, Y8, Y11
 	VPSLLD       $0x1f, Y0, Y0
+	VPSLLD       $0x1f, Y2, Y2
+	VPSLLD       $0x1f, Y3, Y3
 	VPSLLD       $0x1f, Y1, Y1
-	VXORPS       Y0, Y2, Y0
-	VXORPS       Y1, Y5, Y1
+	VXORPS       Y0, Y4, Y0
+	VXORPS       Y2, Y9, Y2
+	VXORPS       Y3, Y10, Y3
+	VXORPS       Y1, Y11, Y1
 	VMOVUPS      Y0, (R8)(AX*1)
-	VMOVUPS      Y1, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 32(R8)(AX*1)
+	VMOVUPS      Y3, 64(R8)(AX*1)
+	VMOVUPS      Y1, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -6068,7 +6551,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat3ea2f9833ea2f983<>+0(SB), Y1
 	VFMADD213PS  splat4b4000004b400000<>+0(SB), Y0, Y1
 	VSUBPS       splat4b4000004b400000<>+0(SB), Y1, Y2
@@ -6171,7 +6655,7 @@ GLOBL splatbe2aaaaabe2aaaaa<>(SB), RODATA|NOPTR, $32
 
 // func mapSinDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSinDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSinDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -6180,9 +6664,10 @@ TEXT ·mapSinDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -6207,45 +6692,87 @@ L4:
 	VMOVUPS      splat3fd45f306dc9c883<>+0(SB), Y1
 	VFMADD213PD  splat4338000000000000<>+0(SB), Y1, Y0
 	VMOVUPS      32(DI)(AX*1), Y2
-	VFMADD213PD  splat4338000000000000<>+0(SB), Y2, Y1
-	VSUBPD       splat4338000000000000<>+0(SB), Y0, Y3
-	VSUBPD       splat4338000000000000<>+0(SB), Y1, Y4
-	VMOVUPS      splat400921fb54442d18<>+0(SB), Y5
-	VFNMADD213PD (DI)(AX*1), Y3, Y5
-	VFNMADD231PD splat400921fb54442d18<>+0(SB), Y4, Y2
-	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y3, Y5
-	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y4, Y2
-	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y5, Y3
-	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y2, Y4
-	VMULPD       Y3, Y3, Y2
-	VMULPD       Y4, Y4, Y5
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y6
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y2, Y6
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y7
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y2, Y6
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y5, Y7
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y2, Y6
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y2, Y6
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y5, Y7
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y2, Y6
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y2, Y6
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y5, Y7
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y2, Y6
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y5, Y7
-	VMULPD       Y2, Y6, Y2
-	VMULPD       Y5, Y7, Y5
-	VFMADD213PD  Y3, Y3, Y2
-	VFMADD213PD  Y4, Y4, Y5
+	VFMADD213PD  splat4338000000000000<>+0(SB), Y1, Y2
+	VMOVUPS      64(DI)(AX*1), Y3
+	VFMADD213PD  splat4338000000000000<>+0(SB), Y1, Y3
+	VMOVUPS      96(DI)(AX*1), Y4
+	VFMADD213PD  splat4338000000000000<>+0(SB), Y4, Y1
+	VSUBPD       splat4338000000000000<>+0(SB), Y0, Y5
+	VSUBPD       splat4338000000000000<>+0(SB), Y2, Y6
+	VSUBPD       splat4338000000000000<>+0(SB), Y3, Y7
+	VSUBPD       splat4338000000000000<>+0(SB), Y1, Y8
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y9
+	VFNMADD213PD (DI)(AX*1), Y5, Y9
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y10
+	VFNMADD213PD 32(DI)(AX*1), Y6, Y10
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y11
+	VFNMADD213PD 64(DI)(AX*1), Y7, Y11
+	VFNMADD231PD splat400921fb54442d18<>+0(SB), Y8, Y4
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y5, Y9
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y6, Y10
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y7, Y11
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y8, Y4
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y9, Y5
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y10, Y6
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y11, Y7
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y4, Y8
+	VMULPD       Y5, Y5, Y4
+	VMULPD       Y6, Y6, Y9
+	VMULPD       Y7, Y7, Y10
+	VMULPD       Y8, Y8, Y11
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y12
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y4, Y12
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y13
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y9, Y13
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y14
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y10, Y14
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y15
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y11, Y15
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y4, Y12
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y11, Y15
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y4, Y12
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y9, Y13
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y10, Y14
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y11, Y15
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y4, Y12
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y11, Y15
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y4, Y12
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y9, Y13
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y10, Y14
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y11, Y15
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y4, Y12
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y11, Y15
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y4, Y12
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y9, Y13
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y10, Y14
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y11, Y15
+	VMULPD       Y4, Y12, Y4
+	VMULPD       Y9, Y13, Y9
+	VMULPD       Y10, Y14, Y10
+	VMULPD       Y11, Y15, Y11
+	VFMADD213PD  Y5, Y5, Y4
+	VFMADD213PD  Y6, Y6, Y9
+	VFMADD213PD  Y7, Y7, Y10
+	VFMADD213PD  Y8, Y8, Y11
 	VPSLLQ       $0x3f, Y0, Y0
+	VPSLLQ       $0x3f, Y2, Y2
+	VPSLLQ       $0x3f, Y3, Y3
 	VPSLLQ       $0x3f, Y1, Y1
-	VXORPS       Y0, Y2, Y0
-	VXORPS       Y1, Y5, Y1
+	VXORPS       Y0, Y4, Y0
+	VXORPS       Y2, Y9, Y2
+	VXORPS       Y3, Y10, Y3
+	VXORPS       Y1, Y11, Y1
 	VMOVUPS      Y0, (R8)(AX*1)
-	VMOVUPS      Y1, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 32(R8)(AX*1)
+	VMOVUPS      Y3, 64(R8)(AX*1)
+	VMOVUPS      Y1, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -6283,7 +6810,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat3fd45f306dc9c883<>+0(SB), Y1
 	VFMADD213PD  splat4338000000000000<>+0(SB), Y0, Y1
 	VSUBPD       splat4338000000000000<>+0(SB), Y1, Y2
@@ -6407,7 +6935,7 @@ GLOBL splatbfc5555555555555<>(SB), RODATA|NOPTR, $32
 
 // func mapCosSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapCosSingle(SB), NOSPLIT, $0-16
+TEXT ·mapCosSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -6416,9 +6944,10 @@ TEXT ·mapCosSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -6443,41 +6972,79 @@ L4:
 	VMOVUPS      splat3ea2f9833ea2f983<>+0(SB), Y1
 	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y1, Y0
 	VMOVUPS      32(DI)(AX*1), Y2
-	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y2, Y1
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y1, Y2
+	VMOVUPS      64(DI)(AX*1), Y3
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y1, Y3
+	VMOVUPS      96(DI)(AX*1), Y4
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y4, Y1
 	VADDPS       splat4b4000004b400000<>+0(SB), Y0, Y0
+	VADDPS       splat4b4000004b400000<>+0(SB), Y2, Y2
+	VADDPS       splat4b4000004b400000<>+0(SB), Y3, Y3
 	VADDPS       splat4b4000004b400000<>+0(SB), Y1, Y1
-	VSUBPS       splat4b4000004b400000<>+0(SB), Y0, Y3
-	VSUBPS       splat4b4000004b400000<>+0(SB), Y1, Y4
-	VSUBPS       splat3f0000003f000000<>+0(SB), Y3, Y3
-	VSUBPS       splat3f0000003f000000<>+0(SB), Y4, Y4
-	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y5
-	VFNMADD213PS (DI)(AX*1), Y3, Y5
-	VFNMADD231PS splat40490fdb40490fdb<>+0(SB), Y4, Y2
-	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y3, Y5
-	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y4, Y2
-	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y5, Y3
-	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y2, Y4
-	VMULPS       Y3, Y3, Y2
-	VMULPS       Y4, Y4, Y5
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y6
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y2, Y6
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y7
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y5, Y7
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y2, Y6
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y5, Y7
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y2, Y6
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y5, Y7
-	VMULPS       Y2, Y6, Y2
-	VMULPS       Y5, Y7, Y5
-	VFMADD213PS  Y3, Y3, Y2
-	VFMADD213PS  Y4, Y4, Y5
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y0, Y5
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y2, Y6
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y3, Y7
+	VSUBPS       splat4b4000004b400000<>+0(SB), Y1, Y8
+	VSUBPS       splat3f0000003f000000<>+0(SB), Y5, Y5
+	VSUBPS       splat3f0000003f000000<>+0(SB), Y6, Y6
+	VSUBPS       splat3f0000003f000000<>+0(SB), Y7, Y7
+	VSUBPS       splat3f0000003f000000<>+0(SB), Y8, Y8
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y9
+	VFNMADD213PS (DI)(AX*1), Y5, Y9
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y10
+	VFNMADD213PS 32(DI)(AX*1), Y6, Y10
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y11
+	VFNMADD213PS 64(DI)(AX*1), Y7, Y11
+	VFNMADD231PS splat40490fdb40490fdb<>+0(SB), Y8, Y4
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y5, Y9
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y6, Y10
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y7, Y11
+	VFNMADD231PS splatb3bbbd2eb3bbbd2e<>+0(SB), Y8, Y4
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y9, Y5
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y10, Y6
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y11, Y7
+	VFNMADD132PS splata7772ceda7772ced<>+0(SB), Y4, Y8
+	VMULPS       Y5, Y5, Y4
+	VMULPS       Y6, Y6, Y9
+	VMULPS       Y7, Y7, Y10
+	VMULPS       Y8, Y8, Y11
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y12
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y4, Y12
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y13
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y9, Y13
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y14
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y10, Y14
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y15
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y11, Y15
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y4, Y12
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y9, Y13
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y10, Y14
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y11, Y15
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y4, Y12
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y9, Y13
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y10, Y14
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y11, Y15
+	VMULPS       Y4, Y12, Y4
+	VMULPS       Y9, Y13, Y9
+	VMULPS       Y10, Y14, Y10
+	VMULPS       Y11, Y15, Y11
+	VFMADD213PS  Y5, Y5, Y4
+	VFMADD213PS  Y6, Y6, Y9
+	VFMADD213PS  Y7, Y7, Y10
+	VFMADD213PS  Y8, Y8, Y11
 	VPSLLD       $0x1f, Y0, Y0
+	VPSLLD       $0x1f, Y2, Y2
+	VPSLLD       $0x1f, Y3, Y3
 	VPSLLD       $0x1f, Y1, Y1
-	VXORPS       Y0, Y2, Y0
-	VXORPS       Y1, Y5, Y1
+	VXORPS       Y0, Y4, Y0
+	VXORPS       Y2, Y9, Y2
+	VXORPS       Y3, Y10, Y3
+	VXORPS       Y1, Y11, Y1
 	VMOVUPS      Y0, (R8)(AX*1)
-	VMOVUPS      Y1, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 32(R8)(AX*1)
+	VMOVUPS      Y3, 64(R8)(AX*1)
+	VMOVUPS      Y1, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -6513,7 +7080,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat3ea2f9833ea2f983<>+0(SB), Y1
 	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y0, Y1
 	VADDPS       splat4b4000004b400000<>+0(SB), Y1, Y1
@@ -6564,7 +7132,7 @@ L2:
 
 // func mapCosDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapCosDouble(SB), NOSPLIT, $0-16
+TEXT ·mapCosDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -6573,9 +7141,10 @@ TEXT ·mapCosDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R9
@@ -6600,49 +7169,95 @@ L4:
 	VMOVUPS      splat3fd45f306dc9c883<>+0(SB), Y1
 	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y1, Y0
 	VMOVUPS      32(DI)(AX*1), Y2
-	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y2, Y1
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y1, Y2
+	VMOVUPS      64(DI)(AX*1), Y3
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y1, Y3
+	VMOVUPS      96(DI)(AX*1), Y4
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y4, Y1
 	VADDPD       splat4338000000000000<>+0(SB), Y0, Y0
+	VADDPD       splat4338000000000000<>+0(SB), Y2, Y2
+	VADDPD       splat4338000000000000<>+0(SB), Y3, Y3
 	VADDPD       splat4338000000000000<>+0(SB), Y1, Y1
-	VSUBPD       splat4338000000000000<>+0(SB), Y0, Y3
-	VSUBPD       splat4338000000000000<>+0(SB), Y1, Y4
-	VSUBPD       splat3fe0000000000000<>+0(SB), Y3, Y3
-	VSUBPD       splat3fe0000000000000<>+0(SB), Y4, Y4
-	VMOVUPS      splat400921fb54442d18<>+0(SB), Y5
-	VFNMADD213PD (DI)(AX*1), Y3, Y5
-	VFNMADD231PD splat400921fb54442d18<>+0(SB), Y4, Y2
-	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y3, Y5
-	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y4, Y2
-	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y5, Y3
-	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y2, Y4
-	VMULPD       Y3, Y3, Y2
-	VMULPD       Y4, Y4, Y5
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y6
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y2, Y6
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y7
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y2, Y6
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y5, Y7
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y2, Y6
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y2, Y6
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y5, Y7
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y2, Y6
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y2, Y6
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y5, Y7
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y2, Y6
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y5, Y7
-	VMULPD       Y2, Y6, Y2
-	VMULPD       Y5, Y7, Y5
-	VFMADD213PD  Y3, Y3, Y2
-	VFMADD213PD  Y4, Y4, Y5
+	VSUBPD       splat4338000000000000<>+0(SB), Y0, Y5
+	VSUBPD       splat4338000000000000<>+0(SB), Y2, Y6
+	VSUBPD       splat4338000000000000<>+0(SB), Y3, Y7
+	VSUBPD       splat4338000000000000<>+0(SB), Y1, Y8
+	VSUBPD       splat3fe0000000000000<>+0(SB), Y5, Y5
+	VSUBPD       splat3fe0000000000000<>+0(SB), Y6, Y6
+	VSUBPD       splat3fe0000000000000<>+0(SB), Y7, Y7
+	VSUBPD       splat3fe0000000000000<>+0(SB), Y8, Y8
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y9
+	VFNMADD213PD (DI)(AX*1), Y5, Y9
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y10
+	VFNMADD213PD 32(DI)(AX*1), Y6, Y10
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y11
+	VFNMADD213PD 64(DI)(AX*1), Y7, Y11
+	VFNMADD231PD splat400921fb54442d18<>+0(SB), Y8, Y4
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y5, Y9
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y6, Y10
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y7, Y11
+	VFNMADD231PD splat3ca1a62633145c07<>+0(SB), Y8, Y4
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y9, Y5
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y10, Y6
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y11, Y7
+	VFNMADD132PD splatb92f1976b7ed8fbc<>+0(SB), Y4, Y8
+	VMULPD       Y5, Y5, Y4
+	VMULPD       Y6, Y6, Y9
+	VMULPD       Y7, Y7, Y10
+	VMULPD       Y8, Y8, Y11
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y12
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y4, Y12
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y13
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y9, Y13
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y14
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y10, Y14
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y15
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y11, Y15
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y4, Y12
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y11, Y15
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y4, Y12
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y9, Y13
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y10, Y14
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y11, Y15
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y4, Y12
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y11, Y15
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y4, Y12
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y9, Y13
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y10, Y14
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y11, Y15
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y4, Y12
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y11, Y15
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y4, Y12
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y9, Y13
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y10, Y14
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y11, Y15
+	VMULPD       Y4, Y12, Y4
+	VMULPD       Y9, Y13, Y9
+	VMULPD       Y10, Y14, Y10
+	VMULPD       Y11, Y15, Y11
+	VFMADD213PD  Y5, Y5, Y4
+	VFMADD213PD  Y6, Y6, Y9
+	VFMADD213PD  Y7, Y7, Y10
+	VFMADD213PD  Y8, Y8, Y11
 	VPSLLQ       $0x3f, Y0, Y0
+	VPSLLQ       $0x3f, Y2, Y2
+	VPSLLQ       $0x3f, Y3, Y3
 	VPSLLQ       $0x3f, Y1, Y1
-	VXORPS       Y0, Y2, Y0
-	VXORPS       Y1, Y5, Y1
+	VXORPS       Y0, Y4, Y0
+	VXORPS       Y2, Y9, Y2
+	VXORPS       Y3, Y10, Y3
+	VXORPS       Y1, Y11, Y1
 	VMOVUPS      Y0, (R8)(AX*1)
-	VMOVUPS      Y1, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 32(R8)(AX*1)
+	VMOVUPS      Y3, 64(R8)(AX*1)
+	VMOVUPS      Y1, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -6682,7 +7297,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat3fd45f306dc9c883<>+0(SB), Y1
 	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y0, Y1
 	VADDPD       splat4338000000000000<>+0(SB), Y1, Y1
@@ -6730,7 +7346,7 @@ L2:
 
 // func mapTanhSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapTanhSingle(SB), NOSPLIT, $0-16
+TEXT ·mapTanhSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -6739,7 +7355,8 @@ TEXT ·mapTanhSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -6790,15 +7407,15 @@ L4:
 	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y8, Y12
 	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y9, Y13
 	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y10, Y14
-	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y11, Y0
+	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y11, Y15
 	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y12, Y1
 	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y13, Y3
 	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y14, Y5
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y0, Y7
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y15, Y7
 	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y1, Y12
 	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y3, Y13
 	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y5, Y14
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y7, Y0
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y7, Y15
 	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y1
 	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y12, Y1
 	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y3
@@ -6806,56 +7423,55 @@ L4:
 	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y5
 	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y14, Y5
 	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y7
-	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y0, Y7
+	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y15, Y7
 	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y12, Y1
 	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y13, Y3
 	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y14, Y5
-	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y0, Y7
+	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y15, Y7
 	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y12, Y1
 	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y13, Y3
 	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y14, Y5
-	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y0, Y7
+	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y15, Y7
 	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y12, Y1
 	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y13, Y3
 	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y14, Y5
-	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y0, Y7
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y15, Y7
 	VMULPS       Y12, Y1, Y1
 	VMULPS       Y13, Y3, Y3
 	VMULPS       Y14, Y5, Y5
-	VMULPS       Y0, Y7, Y7
+	VMULPS       Y15, Y7, Y7
 	VFMADD213PS  Y12, Y12, Y1
 	VFMADD213PS  Y13, Y13, Y3
 	VFMADD213PS  Y14, Y14, Y5
-	VFMADD213PS  Y0, Y0, Y7
-	VPSLLD       $0x17, Y8, Y0
-	VPSLLD       $0x17, Y9, Y8
-	VPSLLD       $0x17, Y10, Y9
-	VPSLLD       $0x17, Y11, Y10
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y11
+	VFMADD213PS  Y15, Y15, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y11, Y11
 	VSUBPS       splat3f8000003f800000<>+0(SB), Y8, Y12
 	VSUBPS       splat3f8000003f800000<>+0(SB), Y9, Y13
 	VSUBPS       splat3f8000003f800000<>+0(SB), Y10, Y14
-	VFMADD213PS  Y11, Y0, Y1
-	VFMADD213PS  Y12, Y8, Y3
-	VFMADD213PS  Y13, Y9, Y5
-	VFMADD213PS  Y14, Y10, Y7
-	VADDPS       splat4000000040000000<>+0(SB), Y1, Y0
-	VADDPS       splat4000000040000000<>+0(SB), Y3, Y8
-	VADDPS       splat4000000040000000<>+0(SB), Y5, Y9
-	VADDPS       splat4000000040000000<>+0(SB), Y7, Y10
-	VDIVPS       Y0, Y1, Y0
-	VDIVPS       Y8, Y3, Y1
-	VDIVPS       Y9, Y5, Y3
-	VDIVPS       Y10, Y7, Y5
-	VMOVUPS      splat8000000080000000<>+0(SB), Y7
-	VANDPS       (DI)(AX*1), Y7, Y8
-	VANDPS       Y7, Y2, Y2
-	VANDPS       Y7, Y4, Y4
-	VANDPS       Y7, Y6, Y6
-	VORPS        Y8, Y0, Y0
-	VORPS        Y2, Y1, Y1
-	VORPS        Y4, Y3, Y2
-	VORPS        Y6, Y5, Y3
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y11, Y15
+	VFMADD213PS  Y12, Y8, Y1
+	VFMADD213PS  Y13, Y9, Y3
+	VFMADD213PS  Y14, Y10, Y5
+	VFMADD213PS  Y15, Y11, Y7
+	VADDPS       splat4000000040000000<>+0(SB), Y1, Y8
+	VADDPS       splat4000000040000000<>+0(SB), Y3, Y9
+	VADDPS       splat4000000040000000<>+0(SB), Y5, Y10
+	VADDPS       splat4000000040000000<>+0(SB), Y7, Y11
+	VDIVPS       Y8, Y1, Y1
+	VDIVPS       Y9, Y3, Y3
+	VDIVPS       Y10, Y5, Y5
+	VDIVPS       Y11, Y7, Y7
+	VANDPS       splat8000000080000000<>+0(SB), Y0, Y0
+	VANDPS       splat8000000080000000<>+0(SB), Y2, Y2
+	VANDPS       splat8000000080000000<>+0(SB), Y4, Y4
+	VANDPS       splat8000000080000000<>+0(SB), Y6, Y6
+	VORPS        Y0, Y1, Y0
+	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y6, Y7, Y3
 	VMOVUPS      Y0, (R8)(AX*1)
 	VMOVUPS      Y1, 32(R8)(AX*1)
 	VMOVUPS      Y2, 64(R8)(AX*1)
@@ -6901,7 +7517,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VADDPS       Y0, Y0, Y1
 	VANDPS       splat7fffffff7fffffff<>+0(SB), Y1, Y1
 	VMOVUPS      splat4220000042200000<>+0(SB), Y2
@@ -6976,7 +7593,7 @@ GLOBL splat8000000080000000<>(SB), RODATA|NOPTR, $32
 
 // func mapTanhDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapTanhDouble(SB), NOSPLIT, $0-16
+TEXT ·mapTanhDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -6985,7 +7602,8 @@ TEXT ·mapTanhDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -7036,15 +7654,15 @@ L4:
 	VSUBPD       splat43380000000003ff<>+0(SB), Y8, Y12
 	VSUBPD       splat43380000000003ff<>+0(SB), Y9, Y13
 	VSUBPD       splat43380000000003ff<>+0(SB), Y10, Y14
-	VSUBPD       splat43380000000003ff<>+0(SB), Y11, Y0
+	VSUBPD       splat43380000000003ff<>+0(SB), Y11, Y15
 	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y12, Y1
 	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y13, Y3
 	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y14, Y5
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y0, Y7
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y15, Y7
 	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y1, Y12
 	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y3, Y13
 	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y5, Y14
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y7, Y0
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y7, Y15
 	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y1
 	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y12, Y1
 	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y3
@@ -7052,80 +7670,79 @@ L4:
 	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y5
 	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y14, Y5
 	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y7
-	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y15, Y7
 	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y12, Y1
 	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y13, Y3
 	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y14, Y5
-	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y0, Y7
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y15, Y7
 	VMULPD       Y12, Y1, Y1
 	VMULPD       Y13, Y3, Y3
 	VMULPD       Y14, Y5, Y5
-	VMULPD       Y0, Y7, Y7
+	VMULPD       Y15, Y7, Y7
 	VFMADD213PD  Y12, Y12, Y1
 	VFMADD213PD  Y13, Y13, Y3
 	VFMADD213PD  Y14, Y14, Y5
-	VFMADD213PD  Y0, Y0, Y7
-	VPSLLQ       $0x34, Y8, Y0
-	VPSLLQ       $0x34, Y9, Y8
-	VPSLLQ       $0x34, Y10, Y9
-	VPSLLQ       $0x34, Y11, Y10
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y0, Y11
+	VFMADD213PD  Y15, Y15, Y7
+	VPSLLQ       $0x34, Y8, Y8
+	VPSLLQ       $0x34, Y9, Y9
+	VPSLLQ       $0x34, Y10, Y10
+	VPSLLQ       $0x34, Y11, Y11
 	VSUBPD       splat3ff0000000000000<>+0(SB), Y8, Y12
 	VSUBPD       splat3ff0000000000000<>+0(SB), Y9, Y13
 	VSUBPD       splat3ff0000000000000<>+0(SB), Y10, Y14
-	VFMADD213PD  Y11, Y0, Y1
-	VFMADD213PD  Y12, Y8, Y3
-	VFMADD213PD  Y13, Y9, Y5
-	VFMADD213PD  Y14, Y10, Y7
-	VADDPD       splat4000000000000000<>+0(SB), Y1, Y0
-	VADDPD       splat4000000000000000<>+0(SB), Y3, Y8
-	VADDPD       splat4000000000000000<>+0(SB), Y5, Y9
-	VADDPD       splat4000000000000000<>+0(SB), Y7, Y10
-	VDIVPD       Y0, Y1, Y0
-	VDIVPD       Y8, Y3, Y1
-	VDIVPD       Y9, Y5, Y3
-	VDIVPD       Y10, Y7, Y5
-	VMOVUPS      splat8000000000000000<>+0(SB), Y7
-	VANDPS       (DI)(AX*1), Y7, Y8
-	VANDPS       Y7, Y2, Y2
-	VANDPS       Y7, Y4, Y4
-	VANDPS       Y7, Y6, Y6
-	VORPS        Y8, Y0, Y0
-	VORPS        Y2, Y1, Y1
-	VORPS        Y4, Y3, Y2
-	VORPS        Y6, Y5, Y3
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y11, Y15
+	VFMADD213PD  Y12, Y8, Y1
+	VFMADD213PD  Y13, Y9, Y3
+	VFMADD213PD  Y14, Y10, Y5
+	VFMADD213PD  Y15, Y11, Y7
+	VADDPD       splat4000000000000000<>+0(SB), Y1, Y8
+	VADDPD       splat4000000000000000<>+0(SB), Y3, Y9
+	VADDPD       splat4000000000000000<>+0(SB), Y5, Y10
+	VADDPD       splat4000000000000000<>+0(SB), Y7, Y11
+	VDIVPD       Y8, Y1, Y1
+	VDIVPD       Y9, Y3, Y3
+	VDIVPD       Y10, Y5, Y5
+	VDIVPD       Y11, Y7, Y7
+	VANDPS       splat8000000000000000<>+0(SB), Y0, Y0
+	VANDPS       splat8000000000000000<>+0(SB), Y2, Y2
+	VANDPS       splat8000000000000000<>+0(SB), Y4, Y4
+	VANDPS       splat8000000000000000<>+0(SB), Y6, Y6
+	VORPS        Y0, Y1, Y0
+	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y6, Y7, Y3
 	VMOVUPS      Y0, (R8)(AX*1)
 	VMOVUPS      Y1, 32(R8)(AX*1)
 	VMOVUPS      Y2, 64(R8)(AX*1)
@@ -7177,7 +7794,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VADDPD       Y0, Y0, Y1
 	VANDPS       splat7fffffffffffffff<>+0(SB), Y1, Y1
 	VMOVUPS      splat4044000000000000<>+0(SB), Y2
@@ -7251,7 +7869,7 @@ GLOBL splat8000000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapSigmoidSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSigmoidSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSigmoidSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -7260,7 +7878,8 @@ TEXT ·mapSigmoidSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -7410,7 +8029,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VORPS        splat8000000080000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y2
 	VMAXPS       Y1, Y2, Y1
@@ -7507,7 +8127,7 @@ GLOBL splat1f8000001f800000<>(SB), RODATA|NOPTR, $32
 
 // func mapSigmoidDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSigmoidDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSigmoidDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -7516,7 +8136,8 @@ TEXT ·mapSigmoidDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -7696,7 +8317,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VORPS        splat8000000000000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc087500000000000<>+0(SB), Y2
 	VMAXPD       Y1, Y2, Y1
@@ -7828,22 +8450,23 @@ GLOBL splat3bf0000000000000<>(SB), RODATA|NOPTR, $32
 
 // func mapSoftplusSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSoftplusSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSoftplusSingle(SB), NOSPLIT, $64-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y14
-	VCVTSD2SS    X14, X14, X14
-	VBROADCASTSS X14, Y14
+	VBROADCASTSD (DX), Y15
+	VCVTSD2SS    X15, X15, X15
+	VBROADCASTSS X15, Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
-	ANDQ         $-64, BX
+	ANDQ         $-128, BX
 	MOVQ         DX, SI
 	ANDQ         $-32, SI
 	MOVQ         16(AX), R9
@@ -7866,66 +8489,125 @@ L1:
 L4:
 	VMOVUPS      splat8000000080000000<>+0(SB), Y0
 	VORPS        (DI)(AX*1), Y0, Y1
-	VORPS        32(DI)(AX*1), Y0, Y0
-	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y2
-	VMAXPS       Y1, Y2, Y1
-	VMAXPS       Y0, Y2, Y0
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y2
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y1, Y2
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y3
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y0, Y3
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y2, Y4
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y3, Y5
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y4, Y1
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y5, Y0
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y1, Y4
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y0, Y5
+	VORPS        32(DI)(AX*1), Y0, Y2
+	VORPS        64(DI)(AX*1), Y0, Y3
+	VORPS        96(DI)(AX*1), Y0, Y0
+	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y4
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VMAXPS       Y3, Y4, Y3
+	VMAXPS       Y0, Y4, Y0
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y4
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y1, Y4
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y5
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y2, Y5
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y6
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y3, Y6
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y7
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y0, Y7
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y4, Y8
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y5, Y9
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y6, Y10
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y7, Y11
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y8, Y1
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y9, Y2
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y10, Y3
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y11, Y0
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y1, Y8
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y2, Y9
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y3, Y10
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y0, Y11
 	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y0
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y4, Y0
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y8, Y0
 	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y1
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y5, Y1
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y4, Y0
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y5, Y1
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y4, Y0
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y5, Y1
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y4, Y0
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y5, Y1
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y4, Y0
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y5, Y1
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y4, Y0
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y5, Y1
-	VPSLLD       $0x17, Y2, Y2
-	VPSLLD       $0x17, Y3, Y3
-	VMULPS       Y2, Y0, Y0
-	VMULPS       Y3, Y1, Y1
-	VADDPS       splat4000000040000000<>+0(SB), Y0, Y2
-	VADDPS       splat4000000040000000<>+0(SB), Y1, Y3
-	VDIVPS       Y2, Y0, Y2
-	VDIVPS       Y3, Y1, Y3
-	VMULPS       Y2, Y2, Y4
-	VMULPS       Y3, Y3, Y5
-	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y6
-	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y4, Y6
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y9, Y1
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y2
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y10, Y2
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y3
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y11, Y3
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y8, Y0
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y9, Y1
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y10, Y2
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y11, Y3
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y8, Y0
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y9, Y1
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y10, Y2
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y11, Y3
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y8, Y0
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y9, Y1
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y10, Y2
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y11, Y3
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y8, Y0
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y9, Y1
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y10, Y2
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y11, Y3
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y8, Y0
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y9, Y1
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y10, Y2
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y11, Y3
+	VPSLLD       $0x17, Y4, Y4
+	VPSLLD       $0x17, Y5, Y5
+	VPSLLD       $0x17, Y6, Y6
+	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VMULPS       Y6, Y2, Y2
+	VMULPS       Y7, Y3, Y3
+	VADDPS       splat4000000040000000<>+0(SB), Y0, Y4
+	VADDPS       splat4000000040000000<>+0(SB), Y1, Y5
+	VADDPS       splat4000000040000000<>+0(SB), Y2, Y6
+	VADDPS       splat4000000040000000<>+0(SB), Y3, Y7
+	VDIVPS       Y4, Y0, Y4
+	VDIVPS       Y5, Y1, Y5
+	VDIVPS       Y6, Y2, Y6
+	VDIVPS       Y7, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VMULPS       Y7, Y7, Y11
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y12
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y8, Y12
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y13
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y9, Y13
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y14
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y10, Y14
+	VMOVUPS      Y7, 32(SP)
 	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y7
-	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y5, Y7
-	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y4, Y6
-	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y5, Y7
-	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y4, Y6
-	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y5, Y7
-	VFNMADD213PS Y0, Y4, Y6
-	VFNMADD213PS Y1, Y5, Y7
-	VFNMADD213PS Y0, Y6, Y2
-	VFNMADD213PS Y1, Y7, Y3
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y11, Y7
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y8, Y12
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y9, Y13
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y10, Y14
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y11, Y7
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y8, Y12
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y9, Y13
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y10, Y14
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y11, Y7
+	VFNMADD213PS Y0, Y8, Y12
+	VFNMADD213PS Y1, Y9, Y13
+	VFNMADD213PS Y2, Y10, Y14
+	VFNMADD213PS Y3, Y11, Y7
+	VFNMADD213PS Y0, Y12, Y4
+	VFNMADD213PS Y1, Y13, Y5
+	VFNMADD213PS Y2, Y14, Y6
+	VFNMADD132PS 32(SP), Y3, Y7
 	VMOVUPS      splat0000000000000000<>+0(SB), Y0
 	VMAXPS       (DI)(AX*1), Y0, Y1
-	VMAXPS       32(DI)(AX*1), Y0, Y0
-	VADDPS       Y1, Y2, Y1
-	VADDPS       Y0, Y3, Y0
-	VADDPS       Y14, Y1, Y1
-	VADDPS       Y14, Y0, Y0
+	VMAXPS       32(DI)(AX*1), Y0, Y2
+	VMAXPS       64(DI)(AX*1), Y0, Y3
+	VMAXPS       96(DI)(AX*1), Y0, Y0
+	VADDPS       Y1, Y4, Y1
+	VADDPS       Y2, Y5, Y2
+	VADDPS       Y3, Y6, Y3
+	VADDPS       Y0, Y7, Y0
+	VADDPS       Y15, Y1, Y1
+	VADDPS       Y15, Y2, Y2
+	VADDPS       Y15, Y3, Y3
+	VADDPS       Y15, Y0, Y0
 	VMOVUPS      Y1, (R8)(AX*1)
-	VMOVUPS      Y0, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 32(R8)(AX*1)
+	VMOVUPS      Y3, 64(R8)(AX*1)
+	VMOVUPS      Y0, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -7964,7 +8646,7 @@ L6:
 	VMOVUPS      splat0000000000000000<>+0(SB), Y0
 	VMAXPS       (DI)(AX*1), Y0, Y0
 	VADDPS       Y0, Y1, Y0
-	VADDPS       Y14, Y0, Y0
+	VADDPS       Y15, Y0, Y0
 	VMOVUPS      Y0, (R8)(AX*1)
 	ADDQ         $+32, AX
 	CMPQ         AX, SI
@@ -7973,7 +8655,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VORPS        splat8000000080000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y2
 	VMAXPS       Y1, Y2, Y1
@@ -8003,7 +8686,7 @@ L5:
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VMAXPS       Y0, Y1, Y0
 	VADDPS       Y0, Y2, Y0
-	VADDPS       Y14, Y0, Y0
+	VADDPS       Y15, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -8061,20 +8744,21 @@ GLOBL splat3f2aaaa63f2aaaa6<>(SB), RODATA|NOPTR, $32
 
 // func mapSoftplusDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSoftplusDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSoftplusDouble(SB), NOSPLIT, $64-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y14
+	VBROADCASTSD (DX), Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x03, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
-	ANDQ         $-64, BX
+	ANDQ         $-128, BX
 	MOVQ         DX, SI
 	ANDQ         $-32, SI
 	MOVQ         16(AX), R9
@@ -8097,90 +8781,173 @@ L1:
 L4:
 	VMOVUPS      splat8000000000000000<>+0(SB), Y0
 	VORPS        (DI)(AX*1), Y0, Y1
-	VORPS        32(DI)(AX*1), Y0, Y0
-	VMOVUPS      splatc087500000000000<>+0(SB), Y2
-	VMAXPD       Y1, Y2, Y1
-	VMAXPD       Y0, Y2, Y0
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y2
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y1, Y2
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y3
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y0, Y3
-	VSUBPD       splat433800000000043f<>+0(SB), Y2, Y4
-	VSUBPD       splat433800000000043f<>+0(SB), Y3, Y5
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y4, Y1
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y5, Y0
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y1, Y4
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y0, Y5
+	VORPS        32(DI)(AX*1), Y0, Y2
+	VORPS        64(DI)(AX*1), Y0, Y3
+	VORPS        96(DI)(AX*1), Y0, Y0
+	VMOVUPS      splatc087500000000000<>+0(SB), Y4
+	VMAXPD       Y1, Y4, Y1
+	VMAXPD       Y2, Y4, Y2
+	VMAXPD       Y3, Y4, Y3
+	VMAXPD       Y0, Y4, Y0
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y4
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y1, Y4
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y5
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y2, Y5
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y6
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y3, Y6
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y7
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y0, Y7
+	VSUBPD       splat433800000000043f<>+0(SB), Y4, Y8
+	VSUBPD       splat433800000000043f<>+0(SB), Y5, Y9
+	VSUBPD       splat433800000000043f<>+0(SB), Y6, Y10
+	VSUBPD       splat433800000000043f<>+0(SB), Y7, Y11
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y8, Y1
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y9, Y2
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y10, Y3
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y11, Y0
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y1, Y8
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y2, Y9
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y3, Y10
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y0, Y11
 	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y0
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y4, Y0
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y8, Y0
 	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y1
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y5, Y1
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y4, Y0
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y5, Y1
-	VPSLLQ       $0x34, Y2, Y2
-	VPSLLQ       $0x34, Y3, Y3
-	VMULPD       Y2, Y0, Y0
-	VMULPD       Y3, Y1, Y1
-	VADDPD       splat4000000000000000<>+0(SB), Y0, Y2
-	VADDPD       splat4000000000000000<>+0(SB), Y1, Y3
-	VDIVPD       Y2, Y0, Y2
-	VDIVPD       Y3, Y1, Y3
-	VMULPD       Y2, Y2, Y4
-	VMULPD       Y3, Y3, Y5
-	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y6
-	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y4, Y6
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y9, Y1
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y2
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y10, Y2
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y3
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y8, Y0
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y9, Y1
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y10, Y2
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y11, Y3
+	VPSLLQ       $0x34, Y4, Y4
+	VPSLLQ       $0x34, Y5, Y5
+	VPSLLQ       $0x34, Y6, Y6
+	VPSLLQ       $0x34, Y7, Y7
+	VMULPD       Y4, Y0, Y0
+	VMULPD       Y5, Y1, Y1
+	VMULPD       Y6, Y2, Y2
+	VMULPD       Y7, Y3, Y3
+	VADDPD       splat4000000000000000<>+0(SB), Y0, Y4
+	VADDPD       splat4000000000000000<>+0(SB), Y1, Y5
+	VADDPD       splat4000000000000000<>+0(SB), Y2, Y6
+	VADDPD       splat4000000000000000<>+0(SB), Y3, Y7
+	VDIVPD       Y4, Y0, Y4
+	VDIVPD       Y5, Y1, Y5
+	VDIVPD       Y6, Y2, Y6
+	VDIVPD       Y7, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VMULPD       Y7, Y7, Y11
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y12
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y8, Y12
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y13
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y9, Y13
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y14
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y10, Y14
+	VMOVUPS      Y7, 32(SP)
 	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y7
-	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y5, Y7
-	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y4, Y6
-	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y5, Y7
-	VFNMADD213PD Y0, Y4, Y6
-	VFNMADD213PD Y1, Y5, Y7
-	VFNMADD213PD Y0, Y6, Y2
-	VFNMADD213PD Y1, Y7, Y3
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y11, Y7
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y8, Y12
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y9, Y13
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y10, Y14
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y11, Y7
+	VFNMADD213PD Y0, Y8, Y12
+	VFNMADD213PD Y1, Y9, Y13
+	VFNMADD213PD Y2, Y10, Y14
+	VFNMADD213PD Y3, Y11, Y7
+	VFNMADD213PD Y0, Y12, Y4
+	VFNMADD213PD Y1, Y13, Y5
+	VFNMADD213PD Y2, Y14, Y6
+	VFNMADD132PD 32(SP), Y3, Y7
 	VMOVUPS      splat0000000000000000<>+0(SB), Y0
 	VMAXPD       (DI)(AX*1), Y0, Y1
-	VMAXPD       32(DI)(AX*1), Y0, Y0
-	VADDPD       Y1, Y2, Y1
-	VADDPD       Y0, Y3, Y0
-	VADDPD       Y14, Y1, Y1
-	VADDPD       Y14, Y0, Y0
+	VMAXPD       32(DI)(AX*1), Y0, Y2
+	VMAXPD       64(DI)(AX*1), Y0, Y3
+	VMAXPD       96(DI)(AX*1), Y0, Y0
+	VADDPD       Y1, Y4, Y1
+	VADDPD       Y2, Y5, Y2
+	VADDPD       Y3, Y6, Y3
+	VADDPD       Y0, Y7, Y0
+	VADDPD       Y15, Y1, Y1
+	VADDPD       Y15, Y2, Y2
+	VADDPD       Y15, Y3, Y3
+	VADDPD       Y15, Y0, Y0
 	VMOVUPS      Y1, (R8)(AX*1)
-	VMOVUPS      Y0, 32(R8)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 32(R8)(AX*1)
+	VMOVUPS      Y3, 64(R8)(AX*1)
+	VMOVUPS      Y0, 96(R8)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -8231,7 +8998,7 @@ L6:
 	VMOVUPS      splat0000000000000000<>+0(SB), Y0
 	VMAXPD       (DI)(AX*1), Y0, Y0
 	VADDPD       Y0, Y1, Y0
-	VADDPD       Y14, Y0, Y0
+	VADDPD       Y15, Y0, Y0
 	VMOVUPS      Y0, (R8)(AX*1)
 	ADDQ         $+32, AX
 	CMPQ         AX, SI
@@ -8240,7 +9007,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VORPS        splat8000000000000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc087500000000000<>+0(SB), Y2
 	VMAXPD       Y1, Y2, Y1
@@ -8282,7 +9050,7 @@ L5:
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VMAXPD       Y0, Y1, Y0
 	VADDPD       Y0, Y2, Y0
-	VADDPD       Y14, Y0, Y0
+	VADDPD       Y15, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -8369,7 +9137,7 @@ GLOBL splat3fe5555555555555<>(SB), RODATA|NOPTR, $32
 
 // func mapSoftsignSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSoftsignSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSoftsignSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -8378,7 +9146,8 @@ TEXT ·mapSoftsignSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -8472,7 +9241,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMINPS       splat7149f2ca7149f2ca<>+0(SB), Y0, Y1
 	VCMPPS       $0x03, splat7149f2ca7149f2ca<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
@@ -8527,7 +9297,7 @@ GLOBL splatf149f2caf149f2ca<>(SB), RODATA|NOPTR, $32
 
 // func mapSoftsignDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSoftsignDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSoftsignDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -8536,7 +9306,8 @@ TEXT ·mapSoftsignDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -8630,7 +9401,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMINPD       splat46293e5939a08cea<>+0(SB), Y0, Y1
 	VCMPPD       $0x03, splat46293e5939a08cea<>+0(SB), Y0, Y0
 	VORPS        Y0, Y1, Y0
@@ -8678,7 +9450,7 @@ GLOBL splatc6293e5939a08cea<>(SB), RODATA|NOPTR, $32
 
 // func mapReLUSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapReLUSingle(SB), NOSPLIT, $0-16
+TEXT ·mapReLUSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -8687,7 +9459,8 @@ TEXT ·mapReLUSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -8738,7 +9511,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VMAXPS       Y0, Y1, Y0
 	TESTQ        $+16, DX
@@ -8774,7 +9548,7 @@ L2:
 
 // func mapReLUDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapReLUDouble(SB), NOSPLIT, $0-16
+TEXT ·mapReLUDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -8783,7 +9557,8 @@ TEXT ·mapReLUDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -8834,7 +9609,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VMAXPD       Y0, Y1, Y0
 	TESTQ        $+16, DX
@@ -8863,7 +9639,7 @@ L2:
 
 // func mapTanhGradSingle(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapTanhGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapTanhGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -8872,7 +9648,8 @@ TEXT ·mapTanhGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -8941,9 +9718,11 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VFNMADD213PS splat3f8000003f800000<>+0(SB), Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -8979,7 +9758,7 @@ L2:
 
 // func mapTanhGradDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapTanhGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapTanhGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -8988,7 +9767,8 @@ TEXT ·mapTanhGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9057,9 +9837,11 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VFNMADD213PD splat3ff0000000000000<>+0(SB), Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -9088,7 +9870,7 @@ L2:
 
 // func mapSigmoidGradSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSigmoidGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSigmoidGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -9097,7 +9879,8 @@ TEXT ·mapSigmoidGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9163,11 +9946,13 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y1
 	VSUBPS       Y0, Y1, Y1
 	VMULPS       Y0, Y1, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -9203,7 +9988,7 @@ L2:
 
 // func mapSigmoidGradDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSigmoidGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSigmoidGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -9212,7 +9997,8 @@ TEXT ·mapSigmoidGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9278,11 +10064,13 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y1
 	VSUBPD       Y0, Y1, Y1
 	VMULPD       Y0, Y1, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -9311,7 +10099,7 @@ L2:
 
 // func mapSoftplusGradSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSoftplusGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSoftplusGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -9320,7 +10108,8 @@ TEXT ·mapSoftplusGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9480,7 +10269,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VORPS        splat8000000080000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y2
 	VMAXPS       Y1, Y2, Y1
@@ -9502,7 +10292,8 @@ L5:
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VADDPS       splat3f8000003f800000<>+0(SB), Y1, Y1
 	VDIVPS       Y1, Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -9538,7 +10329,7 @@ L2:
 
 // func mapSoftplusGradDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapSoftplusGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSoftplusGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -9547,7 +10338,8 @@ TEXT ·mapSoftplusGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9737,7 +10529,8 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VORPS        splat8000000000000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc087500000000000<>+0(SB), Y2
 	VMAXPD       Y1, Y2, Y1
@@ -9765,7 +10558,8 @@ L5:
 	VBLENDVPD    Y0, Y1, Y2, Y0
 	VADDPD       splat3ff0000000000000<>+0(SB), Y1, Y1
 	VDIVPD       Y1, Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -9794,7 +10588,7 @@ L2:
 
 // func mapSoftsignGradSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSoftsignGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSoftsignGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -9803,7 +10597,8 @@ TEXT ·mapSoftsignGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9876,12 +10671,14 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VANDPS       splat7fffffff7fffffff<>+0(SB), Y0, Y0
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y1
 	VSUBPS       Y0, Y1, Y0
 	VMULPS       Y0, Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -9917,7 +10714,7 @@ L2:
 
 // func mapSoftsignGradDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSoftsignGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSoftsignGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -9926,7 +10723,8 @@ TEXT ·mapSoftsignGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -9999,12 +10797,14 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VANDPS       splat7fffffffffffffff<>+0(SB), Y0, Y0
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y1
 	VSUBPD       Y0, Y1, Y0
 	VMULPD       Y0, Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -10033,7 +10833,7 @@ L2:
 
 // func mapReLUGradSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapReLUGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapReLUGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -10042,7 +10842,8 @@ TEXT ·mapReLUGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -10103,10 +10904,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPS       $0x01, Y0, Y1, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VANDPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -10142,7 +10945,7 @@ L2:
 
 // func mapReLUGradDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapReLUGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapReLUGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -10151,7 +10954,8 @@ TEXT ·mapReLUGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -10212,10 +11016,12 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VMOVUPS      splat0000000000000000<>+0(SB), Y1
 	VCMPPD       $0x01, Y0, Y1, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VANDPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -10244,25 +11050,26 @@ L2:
 
 // func mapGRUSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapGRUSingle(SB), NOSPLIT, $32-16
+TEXT ·mapGRUSingle(SB), NOSPLIT, $320-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x02, DX
-	MOVQ    DX, (SP)
-	MOVQ    (SP), BX
+	MOVQ    DX, 288(SP)
+	MOVQ    288(SP), BX
 	LEAQ    tailMasks<>+32(SB), DX
 	ANDQ    $+31, BX
 	SUBQ    BX, DX
-	VMOVUPS (DX), Y15
-	MOVQ    (SP), DX
-	ANDQ    $-64, DX
-	MOVQ    DX, 8(SP)
-	MOVQ    (SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (SP)
+	MOVQ    288(SP), DX
+	ANDQ    $-128, DX
+	MOVQ    DX, 296(SP)
+	MOVQ    288(SP), DX
 	ANDQ    $-32, DX
-	MOVQ    DX, 16(SP)
+	MOVQ    DX, 304(SP)
 	MOVQ    16(AX), AX
-	MOVQ    AX, 24(SP)
+	MOVQ    AX, 312(SP)
 	MOVQ    t+8(FP), AX
 	ANDQ    24(CX), AX
 	IMULQ   16(CX), AX
@@ -10321,7 +11128,7 @@ TEXT ·mapGRUSingle(SB), NOSPLIT, $32-16
 
 L1:
 	XORQ AX, AX
-	CMPQ AX, 8(SP)
+	CMPQ AX, 296(SP)
 	JGE  L3
 
 L4:
@@ -10329,159 +11136,321 @@ L4:
 	VADDPS       (BX)(AX*1), Y0, Y0
 	VMOVUPS      32(R8)(AX*1), Y1
 	VADDPS       32(BX)(AX*1), Y1, Y1
-	VORPS        splat8000000080000000<>+0(SB), Y0, Y2
-	VORPS        splat8000000080000000<>+0(SB), Y1, Y3
-	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y4
-	VMAXPS       Y2, Y4, Y2
-	VMAXPS       Y3, Y4, Y3
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y4
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y2, Y4
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y5
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y3, Y5
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y4, Y6
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y5, Y7
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y6, Y2
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y7, Y3
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y2, Y6
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y3, Y7
-	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y2
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y6, Y2
-	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y3
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y7, Y3
-	VPSLLD       $0x17, Y4, Y4
-	VPSLLD       $0x17, Y5, Y5
-	VMULPS       Y4, Y2, Y2
-	VMULPS       Y5, Y3, Y3
-	VMOVUPS      splat3f8000003f800000<>+0(SB), Y4
-	VBLENDVPS    Y0, Y2, Y4, Y0
-	VBLENDVPS    Y1, Y3, Y4, Y1
-	VADDPS       splat3f8000003f800000<>+0(SB), Y2, Y2
-	VADDPS       splat3f8000003f800000<>+0(SB), Y3, Y3
-	VDIVPS       Y2, Y0, Y0
-	VDIVPS       Y3, Y1, Y1
-	VMOVUPS      (DI)(AX*1), Y2
-	VADDPS       (DX)(AX*1), Y2, Y2
-	VMOVUPS      32(DI)(AX*1), Y3
-	VADDPS       32(DX)(AX*1), Y3, Y3
-	VORPS        splat8000000080000000<>+0(SB), Y2, Y4
-	VORPS        splat8000000080000000<>+0(SB), Y3, Y5
-	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y6
-	VMAXPS       Y4, Y6, Y4
-	VMAXPS       Y5, Y6, Y5
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y6
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y4, Y6
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y7
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y5, Y7
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y6, Y8
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y7, Y9
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y8, Y4
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y9, Y5
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y4, Y8
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y5, Y9
-	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y4
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y8, Y4
-	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y5
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y9, Y5
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y8, Y4
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y9, Y5
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y8, Y4
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y9, Y5
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y8, Y4
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y9, Y5
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y8, Y4
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y9, Y5
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y8, Y4
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y9, Y5
-	VPSLLD       $0x17, Y6, Y6
-	VPSLLD       $0x17, Y7, Y7
-	VMULPS       Y6, Y4, Y4
-	VMULPS       Y7, Y5, Y5
-	VMOVUPS      splat3f8000003f800000<>+0(SB), Y6
-	VBLENDVPS    Y2, Y4, Y6, Y2
-	VBLENDVPS    Y3, Y5, Y6, Y3
-	VADDPS       splat3f8000003f800000<>+0(SB), Y4, Y4
-	VADDPS       splat3f8000003f800000<>+0(SB), Y5, Y5
-	VDIVPS       Y4, Y2, Y2
-	VDIVPS       Y5, Y3, Y3
-	VMOVUPS      (R9)(AX*1), Y4
-	VFMADD213PS  (SI)(AX*1), Y2, Y4
-	VMOVUPS      32(R9)(AX*1), Y5
-	VFMADD213PS  32(SI)(AX*1), Y3, Y5
-	VADDPS       Y4, Y4, Y6
-	VADDPS       Y5, Y5, Y7
-	VANDPS       splat7fffffff7fffffff<>+0(SB), Y6, Y6
-	VANDPS       splat7fffffff7fffffff<>+0(SB), Y7, Y7
-	VMOVUPS      splat4220000042200000<>+0(SB), Y8
-	VMINPS       Y6, Y8, Y6
-	VMINPS       Y7, Y8, Y7
+	VMOVUPS      64(R8)(AX*1), Y2
+	VADDPS       64(BX)(AX*1), Y2, Y2
+	VMOVUPS      96(R8)(AX*1), Y3
+	VADDPS       96(BX)(AX*1), Y3, Y3
+	VORPS        splat8000000080000000<>+0(SB), Y0, Y4
+	VORPS        splat8000000080000000<>+0(SB), Y1, Y5
+	VORPS        splat8000000080000000<>+0(SB), Y2, Y6
+	VORPS        splat8000000080000000<>+0(SB), Y3, Y7
+	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y8
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
 	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y8
-	VFMADD213PS  splat4b40007f4b40007f<>+0(SB), Y6, Y8
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y4, Y8
 	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y9
-	VFMADD213PS  splat4b40007f4b40007f<>+0(SB), Y7, Y9
-	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y8, Y10
-	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y9, Y11
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y10, Y6
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y11, Y7
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y6, Y10
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y7, Y11
-	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y6
-	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y10, Y6
-	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y7
-	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y11, Y7
-	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y10, Y6
-	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y11, Y7
-	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y10, Y6
-	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y11, Y7
-	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y10, Y6
-	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y11, Y7
-	VMULPS       Y10, Y6, Y6
-	VMULPS       Y11, Y7, Y7
-	VFMADD213PS  Y10, Y10, Y6
-	VFMADD213PS  Y11, Y11, Y7
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y5, Y9
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y10
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y6, Y10
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y11
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y7, Y11
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y8, Y12
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y9, Y13
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y10, Y14
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y11, Y15
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y12, Y4
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y13, Y5
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y14, Y6
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y15, Y7
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y4, Y12
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y5, Y13
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y6, Y14
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y7, Y15
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y4
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y12, Y4
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y5
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y13, Y5
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y6
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y14, Y6
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y7
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y15, Y7
 	VPSLLD       $0x17, Y8, Y8
 	VPSLLD       $0x17, Y9, Y9
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y8, Y10
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y9, Y11
-	VFMADD213PS  Y10, Y8, Y6
-	VFMADD213PS  Y11, Y9, Y7
-	VADDPS       splat4000000040000000<>+0(SB), Y6, Y8
-	VADDPS       splat4000000040000000<>+0(SB), Y7, Y9
-	VDIVPS       Y8, Y6, Y6
-	VDIVPS       Y9, Y7, Y7
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y11, Y7, Y7
+	VMOVUPS      splat3f8000003f800000<>+0(SB), Y8
+	VBLENDVPS    Y0, Y4, Y8, Y0
+	VBLENDVPS    Y1, Y5, Y8, Y1
+	VBLENDVPS    Y2, Y6, Y8, Y2
+	VBLENDVPS    Y3, Y7, Y8, Y3
+	VADDPS       splat3f8000003f800000<>+0(SB), Y4, Y4
+	VADDPS       splat3f8000003f800000<>+0(SB), Y5, Y5
+	VADDPS       splat3f8000003f800000<>+0(SB), Y6, Y6
+	VADDPS       splat3f8000003f800000<>+0(SB), Y7, Y7
+	VDIVPS       Y4, Y0, Y0
+	VDIVPS       Y5, Y1, Y1
+	VDIVPS       Y6, Y2, Y2
+	VDIVPS       Y7, Y3, Y3
+	VMOVUPS      (DI)(AX*1), Y4
+	VADDPS       (DX)(AX*1), Y4, Y4
+	VMOVUPS      32(DI)(AX*1), Y5
+	VADDPS       32(DX)(AX*1), Y5, Y5
+	VMOVUPS      64(DI)(AX*1), Y6
+	VADDPS       64(DX)(AX*1), Y6, Y6
+	VMOVUPS      96(DI)(AX*1), Y7
+	VADDPS       96(DX)(AX*1), Y7, Y7
+	VORPS        splat8000000080000000<>+0(SB), Y4, Y8
+	VORPS        splat8000000080000000<>+0(SB), Y5, Y9
+	VORPS        splat8000000080000000<>+0(SB), Y6, Y10
+	VORPS        splat8000000080000000<>+0(SB), Y7, Y11
+	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y12
+	VMAXPS       Y8, Y12, Y8
+	VMAXPS       Y9, Y12, Y9
+	VMAXPS       Y10, Y12, Y10
+	VMAXPS       Y11, Y12, Y11
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y12
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y8, Y12
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y13
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y9, Y13
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y14
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y10, Y14
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y15
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y11, Y15
+	VMOVUPS      Y3, 32(SP)
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y12, Y3
+	VMOVUPS      Y2, 64(SP)
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y13, Y2
+	VMOVUPS      Y1, 96(SP)
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y14, Y1
+	VMOVUPS      Y0, 128(SP)
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y15, Y0
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y3, Y8
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y2, Y9
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y1, Y10
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y0, Y11
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y8, Y3
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y9, Y2
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y10, Y1
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y11, Y0
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y8
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y3, Y8
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y9
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y2, Y9
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y10
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y1, Y10
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y11
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y0, Y11
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y3, Y8
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y2, Y9
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y1, Y10
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y0, Y11
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y3, Y8
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y2, Y9
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y1, Y10
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y0, Y11
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y3, Y8
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y2, Y9
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y1, Y10
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y0, Y11
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y3, Y8
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y2, Y9
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y1, Y10
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y0, Y11
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y3, Y8
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y2, Y9
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y1, Y10
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y0, Y11
+	VPSLLD       $0x17, Y12, Y0
+	VPSLLD       $0x17, Y13, Y1
+	VPSLLD       $0x17, Y14, Y2
+	VPSLLD       $0x17, Y15, Y3
+	VMULPS       Y0, Y8, Y0
+	VMULPS       Y1, Y9, Y1
+	VMULPS       Y2, Y10, Y2
+	VMULPS       Y3, Y11, Y3
+	VMOVUPS      splat3f8000003f800000<>+0(SB), Y8
+	VBLENDVPS    Y4, Y0, Y8, Y4
+	VBLENDVPS    Y5, Y1, Y8, Y5
+	VBLENDVPS    Y6, Y2, Y8, Y6
+	VBLENDVPS    Y7, Y3, Y8, Y7
+	VADDPS       splat3f8000003f800000<>+0(SB), Y0, Y0
+	VADDPS       splat3f8000003f800000<>+0(SB), Y1, Y1
+	VADDPS       splat3f8000003f800000<>+0(SB), Y2, Y2
+	VADDPS       splat3f8000003f800000<>+0(SB), Y3, Y3
+	VDIVPS       Y0, Y4, Y0
+	VDIVPS       Y1, Y5, Y1
+	VDIVPS       Y2, Y6, Y2
+	VDIVPS       Y3, Y7, Y3
+	VMOVUPS      (R9)(AX*1), Y4
+	VFMADD213PS  (SI)(AX*1), Y0, Y4
+	VMOVUPS      32(R9)(AX*1), Y5
+	VFMADD213PS  32(SI)(AX*1), Y1, Y5
+	VMOVUPS      64(R9)(AX*1), Y6
+	VFMADD213PS  64(SI)(AX*1), Y2, Y6
+	VMOVUPS      96(R9)(AX*1), Y7
+	VFMADD213PS  96(SI)(AX*1), Y3, Y7
+	VADDPS       Y4, Y4, Y8
+	VADDPS       Y5, Y5, Y9
+	VADDPS       Y6, Y6, Y10
+	VADDPS       Y7, Y7, Y11
+	VANDPS       splat7fffffff7fffffff<>+0(SB), Y8, Y8
+	VANDPS       splat7fffffff7fffffff<>+0(SB), Y9, Y9
+	VANDPS       splat7fffffff7fffffff<>+0(SB), Y10, Y10
+	VANDPS       splat7fffffff7fffffff<>+0(SB), Y11, Y11
+	VMOVUPS      splat4220000042200000<>+0(SB), Y12
+	VMINPS       Y8, Y12, Y8
+	VMINPS       Y9, Y12, Y9
+	VMINPS       Y10, Y12, Y10
+	VMINPS       Y11, Y12, Y11
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y12
+	VFMADD213PS  splat4b40007f4b40007f<>+0(SB), Y8, Y12
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y13
+	VFMADD213PS  splat4b40007f4b40007f<>+0(SB), Y9, Y13
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y14
+	VFMADD213PS  splat4b40007f4b40007f<>+0(SB), Y10, Y14
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y15
+	VFMADD213PS  splat4b40007f4b40007f<>+0(SB), Y11, Y15
+	VMOVUPS      Y0, 160(SP)
+	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y12, Y0
+	VMOVUPS      Y1, 192(SP)
+	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y13, Y1
+	VMOVUPS      Y2, 224(SP)
+	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y14, Y2
+	VMOVUPS      Y3, 256(SP)
+	VSUBPS       splat4b40007f4b40007f<>+0(SB), Y15, Y3
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y0, Y8
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y1, Y9
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y2, Y10
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y3, Y11
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y8, Y0
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y9, Y1
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y10, Y2
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y11, Y3
+	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y8
+	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y0, Y8
+	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y9
+	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y1, Y9
+	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y10
+	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y2, Y10
+	VMOVUPS      splat3ab6a1eb3ab6a1eb<>+0(SB), Y11
+	VFMADD213PS  splat3c0906023c090602<>+0(SB), Y3, Y11
+	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y0, Y8
+	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y1, Y9
+	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y2, Y10
+	VFMADD213PS  splat3d2aaa743d2aaa74<>+0(SB), Y3, Y11
+	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y0, Y8
+	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y1, Y9
+	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y2, Y10
+	VFMADD213PS  splat3e2aaa6e3e2aaa6e<>+0(SB), Y3, Y11
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y0, Y8
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y1, Y9
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y2, Y10
+	VFMADD213PS  splat3f0000003f000000<>+0(SB), Y3, Y11
+	VMULPS       Y0, Y8, Y8
+	VMULPS       Y1, Y9, Y9
+	VMULPS       Y2, Y10, Y10
+	VMULPS       Y3, Y11, Y11
+	VFMADD213PS  Y0, Y0, Y8
+	VFMADD213PS  Y1, Y1, Y9
+	VFMADD213PS  Y2, Y2, Y10
+	VFMADD213PS  Y3, Y3, Y11
+	VPSLLD       $0x17, Y12, Y0
+	VPSLLD       $0x17, Y13, Y1
+	VPSLLD       $0x17, Y14, Y2
+	VPSLLD       $0x17, Y15, Y3
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y12
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y1, Y13
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y2, Y14
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y3, Y15
+	VFMADD213PS  Y12, Y0, Y8
+	VFMADD213PS  Y13, Y1, Y9
+	VFMADD213PS  Y14, Y2, Y10
+	VFMADD213PS  Y15, Y3, Y11
+	VADDPS       splat4000000040000000<>+0(SB), Y8, Y0
+	VADDPS       splat4000000040000000<>+0(SB), Y9, Y1
+	VADDPS       splat4000000040000000<>+0(SB), Y10, Y2
+	VADDPS       splat4000000040000000<>+0(SB), Y11, Y3
+	VDIVPS       Y0, Y8, Y0
+	VDIVPS       Y1, Y9, Y1
+	VDIVPS       Y2, Y10, Y2
+	VDIVPS       Y3, Y11, Y3
 	VANDPS       splat8000000080000000<>+0(SB), Y4, Y4
 	VANDPS       splat8000000080000000<>+0(SB), Y5, Y5
-	VORPS        Y4, Y6, Y4
-	VORPS        Y5, Y7, Y5
-	VMOVUPS      (R10)(AX*1), Y6
-	VSUBPS       Y4, Y6, Y6
-	VMOVUPS      32(R10)(AX*1), Y7
-	VSUBPS       Y5, Y7, Y7
-	VFMADD213PS  Y4, Y0, Y6
-	VFMADD213PS  Y5, Y1, Y7
-	VMOVUPS      Y6, (R11)(AX*1)
-	VMOVUPS      Y7, 32(R11)(AX*1)
-	VMOVUPS      Y2, (R12)(AX*1)
-	VMOVUPS      Y3, 32(R12)(AX*1)
-	VMOVUPS      Y0, (R13)(AX*1)
-	VMOVUPS      Y1, 32(R13)(AX*1)
-	VMOVUPS      Y4, (R14)(AX*1)
-	VMOVUPS      Y5, 32(R14)(AX*1)
-	ADDQ         $+64, AX
-	CMPQ         AX, 8(SP)
+	VANDPS       splat8000000080000000<>+0(SB), Y6, Y6
+	VANDPS       splat8000000080000000<>+0(SB), Y7, Y7
+	VORPS        Y4, Y0, Y0
+	VORPS        Y5, Y1, Y1
+	VORPS        Y6, Y2, Y2
+	VORPS        Y7, Y3, Y3
+	VMOVUPS      (R10)(AX*1), Y4
+	VSUBPS       Y0, Y4, Y4
+	VMOVUPS      32(R10)(AX*1), Y5
+	VSUBPS       Y1, Y5, Y5
+	VMOVUPS      64(R10)(AX*1), Y6
+	VSUBPS       Y2, Y6, Y6
+	VMOVUPS      96(R10)(AX*1), Y7
+	VSUBPS       Y3, Y7, Y7
+	VFMADD132PS  128(SP), Y0, Y4
+	VFMADD132PS  96(SP), Y1, Y5
+	VFMADD132PS  64(SP), Y2, Y6
+	VFMADD132PS  32(SP), Y3, Y7
+	VMOVUPS      160(SP), Y8
+	VMOVUPS      192(SP), Y9
+	VMOVUPS      224(SP), Y10
+	VMOVUPS      256(SP), Y11
+	VMOVUPS      128(SP), Y12
+	VMOVUPS      96(SP), Y13
+	VMOVUPS      64(SP), Y14
+	VMOVUPS      32(SP), Y15
+	VMOVUPS      Y4, (R11)(AX*1)
+	VMOVUPS      Y5, 32(R11)(AX*1)
+	VMOVUPS      Y6, 64(R11)(AX*1)
+	VMOVUPS      Y7, 96(R11)(AX*1)
+	VMOVUPS      Y8, (R12)(AX*1)
+	VMOVUPS      Y9, 32(R12)(AX*1)
+	VMOVUPS      Y10, 64(R12)(AX*1)
+	VMOVUPS      Y11, 96(R12)(AX*1)
+	VMOVUPS      Y12, (R13)(AX*1)
+	VMOVUPS      Y13, 32(R13)(AX*1)
+	VMOVUPS      Y14, 64(R13)(AX*1)
+	VMOVUPS      Y15, 96(R13)(AX*1)
+	VMOVUPS      Y0, (R14)(AX*1)
+	VMOVUPS      Y1, 32(R14)(AX*1)
+	VMOVUPS      Y2, 64(R14)(AX*1)
+	VMOVUPS      Y3, 96(R14)(AX*1)
+	ADDQ         $+128, AX
+	CMPQ         AX, 296(SP)
 	JLT          L4
 
 L3:
-	CMPQ AX, 16(SP)
+	CMPQ AX, 304(SP)
 	JGE  L5
 
 L6:
@@ -10564,14 +11533,16 @@ L6:
 	VMOVUPS      Y0, (R13)(AX*1)
 	VMOVUPS      Y2, (R14)(AX*1)
 	ADDQ         $+32, AX
-	CMPQ         AX, 16(SP)
+	CMPQ         AX, 304(SP)
 	JLT          L6
 
 L5:
-	TESTQ        $+31, (SP)
+	TESTQ        $+31, 288(SP)
 	JZ           L7
-	VMASKMOVPS   (BX)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (BX)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VADDPS       Y1, Y0, Y0
 	VORPS        splat8000000080000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y2
@@ -10594,9 +11565,12 @@ L5:
 	VBLENDVPS    Y0, Y1, Y2, Y0
 	VADDPS       splat3f8000003f800000<>+0(SB), Y1, Y1
 	VDIVPS       Y1, Y0, Y0
-	VMASKMOVPS   (R10)(AX*1), Y15, Y1
-	VMASKMOVPS   (DX)(AX*1), Y15, Y2
-	VMASKMOVPS   (DI)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (DX)(AX*1), Y2, Y2
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (DI)(AX*1), Y3, Y3
 	VADDPS       Y3, Y2, Y2
 	VORPS        splat8000000080000000<>+0(SB), Y2, Y3
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y4
@@ -10619,8 +11593,10 @@ L5:
 	VBLENDVPS    Y2, Y3, Y4, Y2
 	VADDPS       splat3f8000003f800000<>+0(SB), Y3, Y3
 	VDIVPS       Y3, Y2, Y2
-	VMASKMOVPS   (R9)(AX*1), Y15, Y3
-	VMASKMOVPS   (SI)(AX*1), Y15, Y4
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (R9)(AX*1), Y3, Y3
+	VMOVUPS      (SP), Y4
+	VMASKMOVPS   (SI)(AX*1), Y4, Y4
 	VFMADD213PS  Y4, Y2, Y3
 	VADDPS       Y3, Y3, Y4
 	VANDPS       splat7fffffff7fffffff<>+0(SB), Y4, Y4
@@ -10647,7 +11623,7 @@ L5:
 	VORPS        Y3, Y4, Y3
 	VSUBPS       Y3, Y1, Y1
 	VFMADD213PS  Y3, Y0, Y1
-	TESTQ        $+16, (SP)
+	TESTQ        $+16, 288(SP)
 	JZ           L8
 	VMOVUPS      X1, (R11)(AX*1)
 	VMOVUPS      X2, (R12)(AX*1)
@@ -10660,7 +11636,7 @@ L5:
 	VEXTRACTF128 $0x01, Y3, X3
 
 L8:
-	TESTQ   $+8, (SP)
+	TESTQ   $+8, 288(SP)
 	JZ      L9
 	VMOVSD  X1, (R11)(AX*1)
 	VMOVSD  X2, (R12)(AX*1)
@@ -10673,7 +11649,7 @@ L8:
 	VPSRLDQ $0x08, X3, X3
 
 L9:
-	TESTQ  $+4, (SP)
+	TESTQ  $+4, 288(SP)
 	JZ     L10
 	VMOVSS X1, (R11)(AX*1)
 	VMOVSS X2, (R12)(AX*1)
@@ -10683,7 +11659,7 @@ L9:
 
 L10:
 L7:
-	DECQ 24(SP)
+	DECQ 312(SP)
 	JZ   L2
 	ADDQ 8(CX), DX
 	ADDQ 40(CX), BX
@@ -10704,25 +11680,26 @@ L2:
 
 // func mapGRUDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapGRUDouble(SB), NOSPLIT, $32-16
+TEXT ·mapGRUDouble(SB), NOSPLIT, $320-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x03, DX
-	MOVQ    DX, (SP)
-	MOVQ    (SP), BX
+	MOVQ    DX, 288(SP)
+	MOVQ    288(SP), BX
 	LEAQ    tailMasks<>+32(SB), DX
 	ANDQ    $+31, BX
 	SUBQ    BX, DX
-	VMOVUPS (DX), Y15
-	MOVQ    (SP), DX
-	ANDQ    $-64, DX
-	MOVQ    DX, 8(SP)
-	MOVQ    (SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (SP)
+	MOVQ    288(SP), DX
+	ANDQ    $-128, DX
+	MOVQ    DX, 296(SP)
+	MOVQ    288(SP), DX
 	ANDQ    $-32, DX
-	MOVQ    DX, 16(SP)
+	MOVQ    DX, 304(SP)
 	MOVQ    16(AX), AX
-	MOVQ    AX, 24(SP)
+	MOVQ    AX, 312(SP)
 	MOVQ    t+8(FP), AX
 	ANDQ    24(CX), AX
 	IMULQ   16(CX), AX
@@ -10781,7 +11758,7 @@ TEXT ·mapGRUDouble(SB), NOSPLIT, $32-16
 
 L1:
 	XORQ AX, AX
-	CMPQ AX, 8(SP)
+	CMPQ AX, 296(SP)
 	JGE  L3
 
 L4:
@@ -10789,195 +11766,393 @@ L4:
 	VADDPD       (BX)(AX*1), Y0, Y0
 	VMOVUPS      32(R8)(AX*1), Y1
 	VADDPD       32(BX)(AX*1), Y1, Y1
-	VORPS        splat8000000000000000<>+0(SB), Y0, Y2
-	VORPS        splat8000000000000000<>+0(SB), Y1, Y3
-	VMOVUPS      splatc087500000000000<>+0(SB), Y4
-	VMAXPD       Y2, Y4, Y2
-	VMAXPD       Y3, Y4, Y3
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y4
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y2, Y4
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y5
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y3, Y5
-	VSUBPD       splat433800000000043f<>+0(SB), Y4, Y6
-	VSUBPD       splat433800000000043f<>+0(SB), Y5, Y7
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y6, Y2
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y7, Y3
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y2, Y6
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y3, Y7
-	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y2
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y6, Y2
-	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y3
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y7, Y3
-	VPSLLQ       $0x34, Y4, Y4
-	VPSLLQ       $0x34, Y5, Y5
-	VMULPD       Y4, Y2, Y2
-	VMULPD       Y5, Y3, Y3
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y4
-	VBLENDVPD    Y0, Y2, Y4, Y0
-	VBLENDVPD    Y1, Y3, Y4, Y1
-	VADDPD       splat3ff0000000000000<>+0(SB), Y2, Y2
-	VADDPD       splat3ff0000000000000<>+0(SB), Y3, Y3
-	VDIVPD       Y2, Y0, Y0
-	VDIVPD       Y3, Y1, Y1
-	VMOVUPS      (DI)(AX*1), Y2
-	VADDPD       (DX)(AX*1), Y2, Y2
-	VMOVUPS      32(DI)(AX*1), Y3
-	VADDPD       32(DX)(AX*1), Y3, Y3
-	VORPS        splat8000000000000000<>+0(SB), Y2, Y4
-	VORPS        splat8000000000000000<>+0(SB), Y3, Y5
-	VMOVUPS      splatc087500000000000<>+0(SB), Y6
-	VMAXPD       Y4, Y6, Y4
-	VMAXPD       Y5, Y6, Y5
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y6
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y4, Y6
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y7
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y5, Y7
-	VSUBPD       splat433800000000043f<>+0(SB), Y6, Y8
-	VSUBPD       splat433800000000043f<>+0(SB), Y7, Y9
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y8, Y4
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y9, Y5
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y4, Y8
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y5, Y9
-	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y4
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y8, Y4
-	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y5
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y9, Y5
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y8, Y4
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y9, Y5
-	VPSLLQ       $0x34, Y6, Y6
-	VPSLLQ       $0x34, Y7, Y7
-	VMULPD       Y6, Y4, Y4
-	VMULPD       Y7, Y5, Y5
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y6
-	VBLENDVPD    Y2, Y4, Y6, Y2
-	VBLENDVPD    Y3, Y5, Y6, Y3
-	VADDPD       splat3ff0000000000000<>+0(SB), Y4, Y4
-	VADDPD       splat3ff0000000000000<>+0(SB), Y5, Y5
-	VDIVPD       Y4, Y2, Y2
-	VDIVPD       Y5, Y3, Y3
-	VMOVUPS      (R9)(AX*1), Y4
-	VFMADD213PD  (SI)(AX*1), Y2, Y4
-	VMOVUPS      32(R9)(AX*1), Y5
-	VFMADD213PD  32(SI)(AX*1), Y3, Y5
-	VADDPD       Y4, Y4, Y6
-	VADDPD       Y5, Y5, Y7
-	VANDPS       splat7fffffffffffffff<>+0(SB), Y6, Y6
-	VANDPS       splat7fffffffffffffff<>+0(SB), Y7, Y7
-	VMOVUPS      splat4044000000000000<>+0(SB), Y8
-	VMINPD       Y6, Y8, Y6
-	VMINPD       Y7, Y8, Y7
+	VMOVUPS      64(R8)(AX*1), Y2
+	VADDPD       64(BX)(AX*1), Y2, Y2
+	VMOVUPS      96(R8)(AX*1), Y3
+	VADDPD       96(BX)(AX*1), Y3, Y3
+	VORPS        splat8000000000000000<>+0(SB), Y0, Y4
+	VORPS        splat8000000000000000<>+0(SB), Y1, Y5
+	VORPS        splat8000000000000000<>+0(SB), Y2, Y6
+	VORPS        splat8000000000000000<>+0(SB), Y3, Y7
+	VMOVUPS      splatc087500000000000<>+0(SB), Y8
+	VMAXPD       Y4, Y8, Y4
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
 	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y8
-	VFMADD213PD  splat43380000000003ff<>+0(SB), Y6, Y8
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y4, Y8
 	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y9
-	VFMADD213PD  splat43380000000003ff<>+0(SB), Y7, Y9
-	VSUBPD       splat43380000000003ff<>+0(SB), Y8, Y10
-	VSUBPD       splat43380000000003ff<>+0(SB), Y9, Y11
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y10, Y6
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y11, Y7
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y6, Y10
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y7, Y11
-	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y6
-	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y10, Y6
-	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y7
-	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y11, Y7
-	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y10, Y6
-	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y11, Y7
-	VMULPD       Y10, Y6, Y6
-	VMULPD       Y11, Y7, Y7
-	VFMADD213PD  Y10, Y10, Y6
-	VFMADD213PD  Y11, Y11, Y7
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y5, Y9
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y10
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y6, Y10
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y11
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y7, Y11
+	VSUBPD       splat433800000000043f<>+0(SB), Y8, Y12
+	VSUBPD       splat433800000000043f<>+0(SB), Y9, Y13
+	VSUBPD       splat433800000000043f<>+0(SB), Y10, Y14
+	VSUBPD       splat433800000000043f<>+0(SB), Y11, Y15
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y12, Y4
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y13, Y5
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y14, Y6
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y15, Y7
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y4, Y12
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y5, Y13
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y6, Y14
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y7, Y15
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y4
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y12, Y4
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y5
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y13, Y5
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y6
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y14, Y6
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y7
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y15, Y7
 	VPSLLQ       $0x34, Y8, Y8
 	VPSLLQ       $0x34, Y9, Y9
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y8, Y10
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y9, Y11
-	VFMADD213PD  Y10, Y8, Y6
-	VFMADD213PD  Y11, Y9, Y7
-	VADDPD       splat4000000000000000<>+0(SB), Y6, Y8
-	VADDPD       splat4000000000000000<>+0(SB), Y7, Y9
-	VDIVPD       Y8, Y6, Y6
-	VDIVPD       Y9, Y7, Y7
+	VPSLLQ       $0x34, Y10, Y10
+	VPSLLQ       $0x34, Y11, Y11
+	VMULPD       Y8, Y4, Y4
+	VMULPD       Y9, Y5, Y5
+	VMULPD       Y10, Y6, Y6
+	VMULPD       Y11, Y7, Y7
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y8
+	VBLENDVPD    Y0, Y4, Y8, Y0
+	VBLENDVPD    Y1, Y5, Y8, Y1
+	VBLENDVPD    Y2, Y6, Y8, Y2
+	VBLENDVPD    Y3, Y7, Y8, Y3
+	VADDPD       splat3ff0000000000000<>+0(SB), Y4, Y4
+	VADDPD       splat3ff0000000000000<>+0(SB), Y5, Y5
+	VADDPD       splat3ff0000000000000<>+0(SB), Y6, Y6
+	VADDPD       splat3ff0000000000000<>+0(SB), Y7, Y7
+	VDIVPD       Y4, Y0, Y0
+	VDIVPD       Y5, Y1, Y1
+	VDIVPD       Y6, Y2, Y2
+	VDIVPD       Y7, Y3, Y3
+	VMOVUPS      (DI)(AX*1), Y4
+	VADDPD       (DX)(AX*1), Y4, Y4
+	VMOVUPS      32(DI)(AX*1), Y5
+	VADDPD       32(DX)(AX*1), Y5, Y5
+	VMOVUPS      64(DI)(AX*1), Y6
+	VADDPD       64(DX)(AX*1), Y6, Y6
+	VMOVUPS      96(DI)(AX*1), Y7
+	VADDPD       96(DX)(AX*1), Y7, Y7
+	VORPS        splat8000000000000000<>+0(SB), Y4, Y8
+	VORPS        splat8000000000000000<>+0(SB), Y5, Y9
+	VORPS        splat8000000000000000<>+0(SB), Y6, Y10
+	VORPS        splat8000000000000000<>+0(SB), Y7, Y11
+	VMOVUPS      splatc087500000000000<>+0(SB), Y12
+	VMAXPD       Y8, Y12, Y8
+	VMAXPD       Y9, Y12, Y9
+	VMAXPD       Y10, Y12, Y10
+	VMAXPD       Y11, Y12, Y11
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y12
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y8, Y12
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y13
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y9, Y13
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y14
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y10, Y14
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y15
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y11, Y15
+	VMOVUPS      Y3, 32(SP)
+	VSUBPD       splat433800000000043f<>+0(SB), Y12, Y3
+	VMOVUPS      Y2, 64(SP)
+	VSUBPD       splat433800000000043f<>+0(SB), Y13, Y2
+	VMOVUPS      Y1, 96(SP)
+	VSUBPD       splat433800000000043f<>+0(SB), Y14, Y1
+	VMOVUPS      Y0, 128(SP)
+	VSUBPD       splat433800000000043f<>+0(SB), Y15, Y0
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y3, Y8
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y2, Y9
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y1, Y10
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y0, Y11
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y8, Y3
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y9, Y2
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y10, Y1
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y11, Y0
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y8
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y3, Y8
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y9
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y2, Y9
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y10
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y1, Y10
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y11
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y0, Y11
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y3, Y8
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y2, Y9
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y1, Y10
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y0, Y11
+	VPSLLQ       $0x34, Y12, Y0
+	VPSLLQ       $0x34, Y13, Y1
+	VPSLLQ       $0x34, Y14, Y2
+	VPSLLQ       $0x34, Y15, Y3
+	VMULPD       Y0, Y8, Y0
+	VMULPD       Y1, Y9, Y1
+	VMULPD       Y2, Y10, Y2
+	VMULPD       Y3, Y11, Y3
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y8
+	VBLENDVPD    Y4, Y0, Y8, Y4
+	VBLENDVPD    Y5, Y1, Y8, Y5
+	VBLENDVPD    Y6, Y2, Y8, Y6
+	VBLENDVPD    Y7, Y3, Y8, Y7
+	VADDPD       splat3ff0000000000000<>+0(SB), Y0, Y0
+	VADDPD       splat3ff0000000000000<>+0(SB), Y1, Y1
+	VADDPD       splat3ff0000000000000<>+0(SB), Y2, Y2
+	VADDPD       splat3ff0000000000000<>+0(SB), Y3, Y3
+	VDIVPD       Y0, Y4, Y0
+	VDIVPD       Y1, Y5, Y1
+	VDIVPD       Y2, Y6, Y2
+	VDIVPD       Y3, Y7, Y3
+	VMOVUPS      (R9)(AX*1), Y4
+	VFMADD213PD  (SI)(AX*1), Y0, Y4
+	VMOVUPS      32(R9)(AX*1), Y5
+	VFMADD213PD  32(SI)(AX*1), Y1, Y5
+	VMOVUPS      64(R9)(AX*1), Y6
+	VFMADD213PD  64(SI)(AX*1), Y2, Y6
+	VMOVUPS      96(R9)(AX*1), Y7
+	VFMADD213PD  96(SI)(AX*1), Y3, Y7
+	VADDPD       Y4, Y4, Y8
+	VADDPD       Y5, Y5, Y9
+	VADDPD       Y6, Y6, Y10
+	VADDPD       Y7, Y7, Y11
+	VANDPS       splat7fffffffffffffff<>+0(SB), Y8, Y8
+	VANDPS       splat7fffffffffffffff<>+0(SB), Y9, Y9
+	VANDPS       splat7fffffffffffffff<>+0(SB), Y10, Y10
+	VANDPS       splat7fffffffffffffff<>+0(SB), Y11, Y11
+	VMOVUPS      splat4044000000000000<>+0(SB), Y12
+	VMINPD       Y8, Y12, Y8
+	VMINPD       Y9, Y12, Y9
+	VMINPD       Y10, Y12, Y10
+	VMINPD       Y11, Y12, Y11
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y12
+	VFMADD213PD  splat43380000000003ff<>+0(SB), Y8, Y12
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y13
+	VFMADD213PD  splat43380000000003ff<>+0(SB), Y9, Y13
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y14
+	VFMADD213PD  splat43380000000003ff<>+0(SB), Y10, Y14
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y15
+	VFMADD213PD  splat43380000000003ff<>+0(SB), Y11, Y15
+	VMOVUPS      Y0, 160(SP)
+	VSUBPD       splat43380000000003ff<>+0(SB), Y12, Y0
+	VMOVUPS      Y1, 192(SP)
+	VSUBPD       splat43380000000003ff<>+0(SB), Y13, Y1
+	VMOVUPS      Y2, 224(SP)
+	VSUBPD       splat43380000000003ff<>+0(SB), Y14, Y2
+	VMOVUPS      Y3, 256(SP)
+	VSUBPD       splat43380000000003ff<>+0(SB), Y15, Y3
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y0, Y8
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y1, Y9
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y2, Y10
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y3, Y11
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y8, Y0
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y9, Y1
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y10, Y2
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y11, Y3
+	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y8
+	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y0, Y8
+	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y9
+	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y1, Y9
+	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y10
+	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y2, Y10
+	VMOVUPS      splat3e21f7f7c3c5e32e<>+0(SB), Y11
+	VFMADD213PD  splat3e5af4e71a5813d4<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3e927e4d3eb7f83d<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3ec71de01f008d38<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3efa01a01a9fac1b<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3f2a01a01abfcb4f<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3f56c16c16c15a3f<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3f811111111100b6<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3fa5555555555557<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3fc5555555555557<>+0(SB), Y3, Y11
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y0, Y8
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y1, Y9
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y2, Y10
+	VFMADD213PD  splat3fe0000000000000<>+0(SB), Y3, Y11
+	VMULPD       Y0, Y8, Y8
+	VMULPD       Y1, Y9, Y9
+	VMULPD       Y2, Y10, Y10
+	VMULPD       Y3, Y11, Y11
+	VFMADD213PD  Y0, Y0, Y8
+	VFMADD213PD  Y1, Y1, Y9
+	VFMADD213PD  Y2, Y2, Y10
+	VFMADD213PD  Y3, Y3, Y11
+	VPSLLQ       $0x34, Y12, Y0
+	VPSLLQ       $0x34, Y13, Y1
+	VPSLLQ       $0x34, Y14, Y2
+	VPSLLQ       $0x34, Y15, Y3
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y0, Y12
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y1, Y13
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y2, Y14
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y3, Y15
+	VFMADD213PD  Y12, Y0, Y8
+	VFMADD213PD  Y13, Y1, Y9
+	VFMADD213PD  Y14, Y2, Y10
+	VFMADD213PD  Y15, Y3, Y11
+	VADDPD       splat4000000000000000<>+0(SB), Y8, Y0
+	VADDPD       splat4000000000000000<>+0(SB), Y9, Y1
+	VADDPD       splat4000000000000000<>+0(SB), Y10, Y2
+	VADDPD       splat4000000000000000<>+0(SB), Y11, Y3
+	VDIVPD       Y0, Y8, Y0
+	VDIVPD       Y1, Y9, Y1
+	VDIVPD       Y2, Y10, Y2
+	VDIVPD       Y3, Y11, Y3
 	VANDPS       splat8000000000000000<>+0(SB), Y4, Y4
 	VANDPS       splat8000000000000000<>+0(SB), Y5, Y5
-	VORPS        Y4, Y6, Y4
-	VORPS        Y5, Y7, Y5
-	VMOVUPS      (R10)(AX*1), Y6
-	VSUBPD       Y4, Y6, Y6
-	VMOVUPS      32(R10)(AX*1), Y7
-	VSUBPD       Y5, Y7, Y7
-	VFMADD213PD  Y4, Y0, Y6
-	VFMADD213PD  Y5, Y1, Y7
-	VMOVUPS      Y6, (R11)(AX*1)
-	VMOVUPS      Y7, 32(R11)(AX*1)
-	VMOVUPS      Y2, (R12)(AX*1)
-	VMOVUPS      Y3, 32(R12)(AX*1)
-	VMOVUPS      Y0, (R13)(AX*1)
-	VMOVUPS      Y1, 32(R13)(AX*1)
-	VMOVUPS      Y4, (R14)(AX*1)
-	VMOVUPS      Y5, 32(R14)(AX*1)
-	ADDQ         $+64, AX
-	CMPQ         AX, 8(SP)
+	VANDPS       splat8000000000000000<>+0(SB), Y6, Y6
+	VANDPS       splat8000000000000000<>+0(SB), Y7, Y7
+	VORPS        Y4, Y0, Y0
+	VORPS        Y5, Y1, Y1
+	VORPS        Y6, Y2, Y2
+	VORPS        Y7, Y3, Y3
+	VMOVUPS      (R10)(AX*1), Y4
+	VSUBPD       Y0, Y4, Y4
+	VMOVUPS      32(R10)(AX*1), Y5
+	VSUBPD       Y1, Y5, Y5
+	VMOVUPS      64(R10)(AX*1), Y6
+	VSUBPD       Y2, Y6, Y6
+	VMOVUPS      96(R10)(AX*1), Y7
+	VSUBPD       Y3, Y7, Y7
+	VFMADD132PD  128(SP), Y0, Y4
+	VFMADD132PD  96(SP), Y1, Y5
+	VFMADD132PD  64(SP), Y2, Y6
+	VFMADD132PD  32(SP), Y3, Y7
+	VMOVUPS      160(SP), Y8
+	VMOVUPS      192(SP), Y9
+	VMOVUPS      224(SP), Y10
+	VMOVUPS      256(SP), Y11
+	VMOVUPS      128(SP), Y12
+	VMOVUPS      96(SP), Y13
+	VMOVUPS      64(SP), Y14
+	VMOVUPS      32(SP), Y15
+	VMOVUPS      Y4, (R11)(AX*1)
+	VMOVUPS      Y5, 32(R11)(AX*1)
+	VMOVUPS      Y6, 64(R11)(AX*1)
+	VMOVUPS      Y7, 96(R11)(AX*1)
+	VMOVUPS      Y8, (R12)(AX*1)
+	VMOVUPS      Y9, 32(R12)(AX*1)
+	VMOVUPS      Y10, 64(R12)(AX*1)
+	VMOVUPS      Y11, 96(R12)(AX*1)
+	VMOVUPS      Y12, (R13)(AX*1)
+	VMOVUPS      Y13, 32(R13)(AX*1)
+	VMOVUPS      Y14, 64(R13)(AX*1)
+	VMOVUPS      Y15, 96(R13)(AX*1)
+	VMOVUPS      Y0, (R14)(AX*1)
+	VMOVUPS      Y1, 32(R14)(AX*1)
+	VMOVUPS      Y2, 64(R14)(AX*1)
+	VMOVUPS      Y3, 96(R14)(AX*1)
+	ADDQ         $+128, AX
+	CMPQ         AX, 296(SP)
 	JLT          L4
 
 L3:
-	CMPQ AX, 16(SP)
+	CMPQ AX, 304(SP)
 	JGE  L5
 
 L6:
@@ -11078,14 +12253,16 @@ L6:
 	VMOVUPS      Y0, (R13)(AX*1)
 	VMOVUPS      Y2, (R14)(AX*1)
 	ADDQ         $+32, AX
-	CMPQ         AX, 16(SP)
+	CMPQ         AX, 304(SP)
 	JLT          L6
 
 L5:
-	TESTQ        $+31, (SP)
+	TESTQ        $+31, 288(SP)
 	JZ           L7
-	VMASKMOVPS   (BX)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (BX)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VADDPD       Y1, Y0, Y0
 	VORPS        splat8000000000000000<>+0(SB), Y0, Y1
 	VMOVUPS      splatc087500000000000<>+0(SB), Y2
@@ -11114,9 +12291,12 @@ L5:
 	VBLENDVPD    Y0, Y1, Y2, Y0
 	VADDPD       splat3ff0000000000000<>+0(SB), Y1, Y1
 	VDIVPD       Y1, Y0, Y0
-	VMASKMOVPS   (R10)(AX*1), Y15, Y1
-	VMASKMOVPS   (DX)(AX*1), Y15, Y2
-	VMASKMOVPS   (DI)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (DX)(AX*1), Y2, Y2
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (DI)(AX*1), Y3, Y3
 	VADDPD       Y3, Y2, Y2
 	VORPS        splat8000000000000000<>+0(SB), Y2, Y3
 	VMOVUPS      splatc087500000000000<>+0(SB), Y4
@@ -11145,8 +12325,10 @@ L5:
 	VBLENDVPD    Y2, Y3, Y4, Y2
 	VADDPD       splat3ff0000000000000<>+0(SB), Y3, Y3
 	VDIVPD       Y3, Y2, Y2
-	VMASKMOVPS   (R9)(AX*1), Y15, Y3
-	VMASKMOVPS   (SI)(AX*1), Y15, Y4
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (R9)(AX*1), Y3, Y3
+	VMOVUPS      (SP), Y4
+	VMASKMOVPS   (SI)(AX*1), Y4, Y4
 	VFMADD213PD  Y4, Y2, Y3
 	VADDPD       Y3, Y3, Y4
 	VANDPS       splat7fffffffffffffff<>+0(SB), Y4, Y4
@@ -11179,7 +12361,7 @@ L5:
 	VORPS        Y3, Y4, Y3
 	VSUBPD       Y3, Y1, Y1
 	VFMADD213PD  Y3, Y0, Y1
-	TESTQ        $+16, (SP)
+	TESTQ        $+16, 288(SP)
 	JZ           L8
 	VMOVUPS      X1, (R11)(AX*1)
 	VMOVUPS      X2, (R12)(AX*1)
@@ -11192,7 +12374,7 @@ L5:
 	VEXTRACTF128 $0x01, Y3, X3
 
 L8:
-	TESTQ  $+8, (SP)
+	TESTQ  $+8, 288(SP)
 	JZ     L9
 	VMOVSD X1, (R11)(AX*1)
 	VMOVSD X2, (R12)(AX*1)
@@ -11202,7 +12384,7 @@ L8:
 
 L9:
 L7:
-	DECQ 24(SP)
+	DECQ 312(SP)
 	JZ   L2
 	ADDQ 8(CX), DX
 	ADDQ 40(CX), BX
@@ -11223,25 +12405,26 @@ L2:
 
 // func mapGRUGradSingle(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapGRUGradSingle(SB), NOSPLIT, $32-16
+TEXT ·mapGRUGradSingle(SB), NOSPLIT, $64-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x02, DX
-	MOVQ    DX, (SP)
-	MOVQ    (SP), BX
+	MOVQ    DX, 32(SP)
+	MOVQ    32(SP), BX
 	LEAQ    tailMasks<>+32(SB), DX
 	ANDQ    $+31, BX
 	SUBQ    BX, DX
-	VMOVUPS (DX), Y15
-	MOVQ    (SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (SP)
+	MOVQ    32(SP), DX
 	ANDQ    $-64, DX
-	MOVQ    DX, 8(SP)
-	MOVQ    (SP), DX
+	MOVQ    DX, 40(SP)
+	MOVQ    32(SP), DX
 	ANDQ    $-32, DX
-	MOVQ    DX, 16(SP)
+	MOVQ    DX, 48(SP)
 	MOVQ    16(AX), AX
-	MOVQ    AX, 24(SP)
+	MOVQ    AX, 56(SP)
 	MOVQ    t+8(FP), AX
 	ANDQ    24(CX), AX
 	IMULQ   16(CX), AX
@@ -11310,7 +12493,7 @@ TEXT ·mapGRUGradSingle(SB), NOSPLIT, $32-16
 
 L1:
 	XORQ AX, AX
-	CMPQ AX, 8(SP)
+	CMPQ AX, 40(SP)
 	JGE  L3
 
 L4:
@@ -11360,11 +12543,11 @@ L4:
 	VMOVUPS      Y8, (BP)(AX*1)
 	VMOVUPS      Y9, 32(BP)(AX*1)
 	ADDQ         $+64, AX
-	CMPQ         AX, 8(SP)
+	CMPQ         AX, 40(SP)
 	JLT          L4
 
 L3:
-	CMPQ AX, 16(SP)
+	CMPQ AX, 48(SP)
 	JGE  L5
 
 L6:
@@ -11392,33 +12575,39 @@ L6:
 	VMOVUPS      Y3, (R15)(AX*1)
 	VMOVUPS      Y4, (BP)(AX*1)
 	ADDQ         $+32, AX
-	CMPQ         AX, 16(SP)
+	CMPQ         AX, 48(SP)
 	JLT          L6
 
 L5:
-	TESTQ        $+31, (SP)
+	TESTQ        $+31, 32(SP)
 	JZ           L7
-	VMASKMOVPS   (BX)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (BX)(AX*1), Y0, Y0
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y1
 	VSUBPS       Y0, Y1, Y2
-	VMASKMOVPS   (R8)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (R8)(AX*1), Y3, Y3
 	VMULPS       Y3, Y2, Y2
-	VMASKMOVPS   (DI)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (DI)(AX*1), Y3, Y3
 	VMOVUPS      Y3, Y4
 	VFNMADD213PS Y1, Y3, Y4
-	VMASKMOVPS   (SI)(AX*1), Y15, Y5
+	VMOVUPS      (SP), Y5
+	VMASKMOVPS   (SI)(AX*1), Y5, Y5
 	VSUBPS       Y5, Y1, Y1
-	VMASKMOVPS   (DX)(AX*1), Y15, Y6
+	VMOVUPS      (SP), Y6
+	VMASKMOVPS   (DX)(AX*1), Y6, Y6
 	VMULPS       Y6, Y1, Y1
 	VMULPS       Y1, Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMULPS       Y0, Y2, Y2
-	VMASKMOVPS   (R9)(AX*1), Y15, Y7
+	VMOVUPS      (SP), Y7
+	VMASKMOVPS   (R9)(AX*1), Y7, Y7
 	VSUBPS       Y3, Y7, Y3
 	VMULPS       Y5, Y3, Y3
 	VMULPS       Y1, Y3, Y1
 	VMULPS       Y5, Y6, Y3
-	TESTQ        $+16, (SP)
+	TESTQ        $+16, 32(SP)
 	JZ           L8
 	VMOVUPS      X2, (R10)(AX*1)
 	VMOVUPS      X1, (R11)(AX*1)
@@ -11435,7 +12624,7 @@ L5:
 	VEXTRACTF128 $0x01, Y3, X3
 
 L8:
-	TESTQ   $+8, (SP)
+	TESTQ   $+8, 32(SP)
 	JZ      L9
 	VMOVSD  X2, (R10)(AX*1)
 	VMOVSD  X1, (R11)(AX*1)
@@ -11452,7 +12641,7 @@ L8:
 	VPSRLDQ $0x08, X3, X3
 
 L9:
-	TESTQ  $+4, (SP)
+	TESTQ  $+4, 32(SP)
 	JZ     L10
 	VMOVSS X2, (R10)(AX*1)
 	VMOVSS X1, (R11)(AX*1)
@@ -11465,7 +12654,7 @@ L9:
 
 L10:
 L7:
-	DECQ 24(SP)
+	DECQ 56(SP)
 	JZ   L2
 	ADDQ 8(CX), DX
 	ADDQ 40(CX), BX
@@ -11488,25 +12677,26 @@ L2:
 
 // func mapGRUGradDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapGRUGradDouble(SB), NOSPLIT, $32-16
+TEXT ·mapGRUGradDouble(SB), NOSPLIT, $64-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x03, DX
-	MOVQ    DX, (SP)
-	MOVQ    (SP), BX
+	MOVQ    DX, 32(SP)
+	MOVQ    32(SP), BX
 	LEAQ    tailMasks<>+32(SB), DX
 	ANDQ    $+31, BX
 	SUBQ    BX, DX
-	VMOVUPS (DX), Y15
-	MOVQ    (SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (SP)
+	MOVQ    32(SP), DX
 	ANDQ    $-64, DX
-	MOVQ    DX, 8(SP)
-	MOVQ    (SP), DX
+	MOVQ    DX, 40(SP)
+	MOVQ    32(SP), DX
 	ANDQ    $-32, DX
-	MOVQ    DX, 16(SP)
+	MOVQ    DX, 48(SP)
 	MOVQ    16(AX), AX
-	MOVQ    AX, 24(SP)
+	MOVQ    AX, 56(SP)
 	MOVQ    t+8(FP), AX
 	ANDQ    24(CX), AX
 	IMULQ   16(CX), AX
@@ -11575,7 +12765,7 @@ TEXT ·mapGRUGradDouble(SB), NOSPLIT, $32-16
 
 L1:
 	XORQ AX, AX
-	CMPQ AX, 8(SP)
+	CMPQ AX, 40(SP)
 	JGE  L3
 
 L4:
@@ -11625,11 +12815,11 @@ L4:
 	VMOVUPS      Y8, (BP)(AX*1)
 	VMOVUPS      Y9, 32(BP)(AX*1)
 	ADDQ         $+64, AX
-	CMPQ         AX, 8(SP)
+	CMPQ         AX, 40(SP)
 	JLT          L4
 
 L3:
-	CMPQ AX, 16(SP)
+	CMPQ AX, 48(SP)
 	JGE  L5
 
 L6:
@@ -11657,33 +12847,39 @@ L6:
 	VMOVUPS      Y3, (R15)(AX*1)
 	VMOVUPS      Y4, (BP)(AX*1)
 	ADDQ         $+32, AX
-	CMPQ         AX, 16(SP)
+	CMPQ         AX, 48(SP)
 	JLT          L6
 
 L5:
-	TESTQ        $+31, (SP)
+	TESTQ        $+31, 32(SP)
 	JZ           L7
-	VMASKMOVPS   (BX)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (BX)(AX*1), Y0, Y0
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y1
 	VSUBPD       Y0, Y1, Y2
-	VMASKMOVPS   (R8)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (R8)(AX*1), Y3, Y3
 	VMULPD       Y3, Y2, Y2
-	VMASKMOVPS   (DI)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (DI)(AX*1), Y3, Y3
 	VMOVUPS      Y3, Y4
 	VFNMADD213PD Y1, Y3, Y4
-	VMASKMOVPS   (SI)(AX*1), Y15, Y5
+	VMOVUPS      (SP), Y5
+	VMASKMOVPS   (SI)(AX*1), Y5, Y5
 	VSUBPD       Y5, Y1, Y1
-	VMASKMOVPS   (DX)(AX*1), Y15, Y6
+	VMOVUPS      (SP), Y6
+	VMASKMOVPS   (DX)(AX*1), Y6, Y6
 	VMULPD       Y6, Y1, Y1
 	VMULPD       Y1, Y4, Y4
 	VMULPD       Y0, Y4, Y0
 	VMULPD       Y0, Y2, Y2
-	VMASKMOVPS   (R9)(AX*1), Y15, Y7
+	VMOVUPS      (SP), Y7
+	VMASKMOVPS   (R9)(AX*1), Y7, Y7
 	VSUBPD       Y3, Y7, Y3
 	VMULPD       Y5, Y3, Y3
 	VMULPD       Y1, Y3, Y1
 	VMULPD       Y5, Y6, Y3
-	TESTQ        $+16, (SP)
+	TESTQ        $+16, 32(SP)
 	JZ           L8
 	VMOVUPS      X2, (R10)(AX*1)
 	VMOVUPS      X1, (R11)(AX*1)
@@ -11700,7 +12896,7 @@ L5:
 	VEXTRACTF128 $0x01, Y3, X3
 
 L8:
-	TESTQ  $+8, (SP)
+	TESTQ  $+8, 32(SP)
 	JZ     L9
 	VMOVSD X2, (R10)(AX*1)
 	VMOVSD X1, (R11)(AX*1)
@@ -11713,7 +12909,7 @@ L8:
 
 L9:
 L7:
-	DECQ 24(SP)
+	DECQ 56(SP)
 	JZ   L2
 	ADDQ 8(CX), DX
 	ADDQ 40(CX), BX
@@ -11736,7 +12932,7 @@ L2:
 
 // func mapNormalLogProbSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapNormalLogProbSingle(SB), NOSPLIT, $0-16
+TEXT ·mapNormalLogProbSingle(SB), NOSPLIT, $288-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -11745,9 +12941,10 @@ TEXT ·mapNormalLogProbSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R11
@@ -11782,74 +12979,164 @@ L4:
 	VSUBPS       (R8)(AX*1), Y0, Y0
 	VMOVUPS      32(DI)(AX*1), Y1
 	VSUBPS       32(R8)(AX*1), Y1, Y1
+	VMOVUPS      64(DI)(AX*1), Y2
+	VSUBPS       64(R8)(AX*1), Y2, Y2
+	VMOVUPS      96(DI)(AX*1), Y3
+	VSUBPS       96(R8)(AX*1), Y3, Y3
 	VDIVPS       (R9)(AX*1), Y0, Y0
 	VDIVPS       32(R9)(AX*1), Y1, Y1
-	VMULPS       splatbf000000bf000000<>+0(SB), Y0, Y2
-	VMULPS       splatbf000000bf000000<>+0(SB), Y1, Y3
-	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y0, Y2
-	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y1, Y3
+	VDIVPS       64(R9)(AX*1), Y2, Y2
+	VDIVPS       96(R9)(AX*1), Y3, Y3
+	VMULPS       splatbf000000bf000000<>+0(SB), Y0, Y4
+	VMULPS       splatbf000000bf000000<>+0(SB), Y1, Y5
+	VMULPS       splatbf000000bf000000<>+0(SB), Y2, Y6
+	VMULPS       splatbf000000bf000000<>+0(SB), Y3, Y7
+	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y0, Y4
+	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y1, Y5
+	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y2, Y6
+	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y3, Y7
 	VMOVUPS      (R9)(AX*1), Y0
 	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y0, Y1
-	VMOVUPS      32(R9)(AX*1), Y4
-	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y4, Y5
-	VMOVUPS      splat3f8000003f800000<>+0(SB), Y6
-	VBLENDVPS    Y1, splat5a8000005a800000<>+0(SB), Y6, Y7
-	VBLENDVPS    Y5, splat5a8000005a800000<>+0(SB), Y6, Y6
-	VMULPS       Y0, Y7, Y7
-	VMULPS       Y4, Y6, Y6
-	VPADDD       splat004afb0d004afb0d<>+0(SB), Y7, Y7
-	VPADDD       splat004afb0d004afb0d<>+0(SB), Y6, Y6
-	VPSRLD       $0x17, Y7, Y8
-	VPSRLD       $0x17, Y6, Y9
-	VORPS        splat4b0000004b000000<>+0(SB), Y8, Y8
-	VORPS        splat4b0000004b000000<>+0(SB), Y9, Y9
-	VANDPS       splat007fffff007fffff<>+0(SB), Y7, Y7
-	VANDPS       splat007fffff007fffff<>+0(SB), Y6, Y6
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y7, Y7
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y6, Y6
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y8, Y8
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y9, Y9
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y7, Y7
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y6, Y6
+	VMOVUPS      32(R9)(AX*1), Y2
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y2, Y3
+	VMOVUPS      64(R9)(AX*1), Y8
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y8, Y9
+	VMOVUPS      96(R9)(AX*1), Y10
+	VCMPPS       $0x01, splat0080000000800000<>+0(SB), Y10, Y11
+	VMOVUPS      splat3f8000003f800000<>+0(SB), Y12
+	VBLENDVPS    Y1, splat5a8000005a800000<>+0(SB), Y12, Y13
+	VBLENDVPS    Y3, splat5a8000005a800000<>+0(SB), Y12, Y14
+	VBLENDVPS    Y9, splat5a8000005a800000<>+0(SB), Y12, Y15
+	VBLENDVPS    Y11, splat5a8000005a800000<>+0(SB), Y12, Y12
+	VMULPS       Y0, Y13, Y13
+	VMULPS       Y2, Y14, Y14
+	VMULPS       Y8, Y15, Y15
+	VMULPS       Y10, Y12, Y12
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y13, Y13
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y14, Y14
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y15, Y15
+	VPADDD       splat004afb0d004afb0d<>+0(SB), Y12, Y12
+	VMOVUPS      Y7, 32(SP)
+	VPSRLD       $0x17, Y13, Y7
+	VMOVUPS      Y6, 64(SP)
+	VPSRLD       $0x17, Y14, Y6
+	VMOVUPS      Y5, 96(SP)
+	VPSRLD       $0x17, Y15, Y5
+	VMOVUPS      Y4, 128(SP)
+	VPSRLD       $0x17, Y12, Y4
+	VORPS        splat4b0000004b000000<>+0(SB), Y7, Y7
+	VORPS        splat4b0000004b000000<>+0(SB), Y6, Y6
+	VORPS        splat4b0000004b000000<>+0(SB), Y5, Y5
+	VORPS        splat4b0000004b000000<>+0(SB), Y4, Y4
+	VANDPS       splat007fffff007fffff<>+0(SB), Y13, Y13
+	VANDPS       splat007fffff007fffff<>+0(SB), Y14, Y14
+	VANDPS       splat007fffff007fffff<>+0(SB), Y15, Y15
+	VANDPS       splat007fffff007fffff<>+0(SB), Y12, Y12
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y13, Y13
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y14, Y14
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y15, Y15
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y12, Y12
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y7, Y7
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y6, Y6
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y5, Y5
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y4, Y4
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y13, Y13
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y14, Y14
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y15, Y15
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y12, Y12
 	VANDPS       splat4258000042580000<>+0(SB), Y1, Y1
-	VANDPS       splat4258000042580000<>+0(SB), Y5, Y5
-	VSUBPS       Y1, Y8, Y1
-	VSUBPS       Y5, Y9, Y5
-	VADDPS       splat4000000040000000<>+0(SB), Y7, Y8
-	VADDPS       splat4000000040000000<>+0(SB), Y6, Y9
-	VDIVPS       Y8, Y7, Y8
-	VDIVPS       Y9, Y6, Y9
-	VMULPS       Y8, Y8, Y10
-	VMULPS       Y9, Y9, Y11
-	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y12
-	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y10, Y12
-	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y13
-	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y11, Y13
-	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y10, Y12
-	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y11, Y13
-	VFNMADD213PS Y7, Y10, Y12
-	VFNMADD213PS Y6, Y11, Y13
-	VFNMADD213PS Y7, Y12, Y8
-	VFNMADD213PS Y6, Y13, Y9
-	VFMADD132PS  splat3f3172183f317218<>+0(SB), Y8, Y1
-	VFMADD132PS  splat3f3172183f317218<>+0(SB), Y9, Y5
-	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y0, Y6
-	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y4, Y7
-	VBLENDVPS    Y6, Y0, Y1, Y1
-	VBLENDVPS    Y7, Y4, Y5, Y5
-	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y0, Y6
-	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y4, Y7
-	VBLENDVPS    Y6, splatff800000ff800000<>+0(SB), Y1, Y1
-	VBLENDVPS    Y7, splatff800000ff800000<>+0(SB), Y5, Y5
+	VANDPS       splat4258000042580000<>+0(SB), Y3, Y3
+	VANDPS       splat4258000042580000<>+0(SB), Y9, Y9
+	VANDPS       splat4258000042580000<>+0(SB), Y11, Y11
+	VSUBPS       Y1, Y7, Y1
+	VSUBPS       Y3, Y6, Y3
+	VSUBPS       Y9, Y5, Y5
+	VSUBPS       Y11, Y4, Y4
+	VADDPS       splat4000000040000000<>+0(SB), Y13, Y6
+	VADDPS       splat4000000040000000<>+0(SB), Y14, Y7
+	VADDPS       splat4000000040000000<>+0(SB), Y15, Y9
+	VADDPS       splat4000000040000000<>+0(SB), Y12, Y11
+	VDIVPS       Y6, Y13, Y6
+	VDIVPS       Y7, Y14, Y7
+	VDIVPS       Y9, Y15, Y9
+	VDIVPS       Y11, Y12, Y11
+	VMULPS       Y6, Y6, Y10
+	VMULPS       Y7, Y7, Y8
+	VMULPS       Y9, Y9, Y2
+	VMULPS       Y11, Y11, Y0
+	VMOVUPS      Y4, 160(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y4
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y10, Y4
+	VMOVUPS      Y5, 192(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y5
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y8, Y5
+	VMOVUPS      Y3, 224(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y3
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y2, Y3
+	VMOVUPS      Y1, 256(SP)
+	VMOVUPS      splat3e97774f3e97774f<>+0(SB), Y1
+	VFMADD213PS  splat3eccbdfd3eccbdfd<>+0(SB), Y0, Y1
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y10, Y4
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y8, Y5
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y2, Y3
+	VFMADD213PS  splat3f2aaaae3f2aaaae<>+0(SB), Y0, Y1
+	VFNMADD213PS Y13, Y10, Y4
+	VFNMADD213PS Y14, Y8, Y5
+	VFNMADD213PS Y15, Y2, Y3
+	VFNMADD213PS Y12, Y0, Y1
+	VFNMADD213PS Y13, Y4, Y6
+	VFNMADD213PS Y14, Y5, Y7
+	VFNMADD213PS Y15, Y3, Y9
+	VFNMADD213PS Y12, Y1, Y11
+	VMOVUPS      256(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y6
+	VMOVUPS      224(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y7
+	VMOVUPS      192(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y9
+	VMOVUPS      160(SP), Y0
+	VFMADD231PS  splat3f3172183f317218<>+0(SB), Y0, Y11
+	VMOVUPS      (R9)(AX*1), Y0
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y0, Y1
+	VMOVUPS      32(R9)(AX*1), Y2
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y2, Y3
+	VMOVUPS      64(R9)(AX*1), Y4
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y4, Y5
+	VMOVUPS      96(R9)(AX*1), Y8
+	VCMPPS       $0x05, splat7f8000007f800000<>+0(SB), Y8, Y10
+	VBLENDVPS    Y1, Y0, Y6, Y1
+	VBLENDVPS    Y3, Y2, Y7, Y3
+	VBLENDVPS    Y5, Y4, Y9, Y5
+	VBLENDVPS    Y10, Y8, Y11, Y6
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y0, Y7
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPS       $0x00, splat0000000000000000<>+0(SB), Y8, Y11
+	VBLENDVPS    Y7, splatff800000ff800000<>+0(SB), Y1, Y1
+	VBLENDVPS    Y9, splatff800000ff800000<>+0(SB), Y3, Y3
+	VBLENDVPS    Y10, splatff800000ff800000<>+0(SB), Y5, Y5
+	VBLENDVPS    Y11, splatff800000ff800000<>+0(SB), Y6, Y6
 	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y0, Y0
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y2, Y2
 	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y4, Y4
+	VCMPPS       $0x01, splat0000000000000000<>+0(SB), Y8, Y7
 	VORPS        Y0, Y1, Y0
-	VORPS        Y4, Y5, Y1
-	VSUBPS       Y0, Y2, Y0
-	VSUBPS       Y1, Y3, Y1
+	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y7, Y6, Y3
+	VMOVUPS      128(SP), Y4
+	VSUBPS       Y0, Y4, Y0
+	VMOVUPS      96(SP), Y4
+	VSUBPS       Y1, Y4, Y1
+	VMOVUPS      64(SP), Y4
+	VSUBPS       Y2, Y4, Y2
+	VMOVUPS      32(SP), Y4
+	VSUBPS       Y3, Y4, Y3
 	VMOVUPS      Y0, (R10)(AX*1)
 	VMOVUPS      Y1, 32(R10)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 64(R10)(AX*1)
+	VMOVUPS      Y3, 96(R10)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -11901,10 +13188,13 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VSUBPS       Y1, Y0, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R9)(AX*1), Y1, Y1
 	VDIVPS       Y1, Y0, Y0
 	VMULPS       splatbf000000bf000000<>+0(SB), Y0, Y2
 	VFMADD213PS  splatbf6b3f8ebf6b3f8e<>+0(SB), Y0, Y2
@@ -11984,7 +13274,7 @@ GLOBL splatbf6b3f8ebf6b3f8e<>(SB), RODATA|NOPTR, $32
 
 // func mapNormalLogProbDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapNormalLogProbDouble(SB), NOSPLIT, $0-16
+TEXT ·mapNormalLogProbDouble(SB), NOSPLIT, $288-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -11993,9 +13283,10 @@ TEXT ·mapNormalLogProbDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R11
@@ -12030,82 +13321,180 @@ L4:
 	VSUBPD       (R8)(AX*1), Y0, Y0
 	VMOVUPS      32(DI)(AX*1), Y1
 	VSUBPD       32(R8)(AX*1), Y1, Y1
+	VMOVUPS      64(DI)(AX*1), Y2
+	VSUBPD       64(R8)(AX*1), Y2, Y2
+	VMOVUPS      96(DI)(AX*1), Y3
+	VSUBPD       96(R8)(AX*1), Y3, Y3
 	VDIVPD       (R9)(AX*1), Y0, Y0
 	VDIVPD       32(R9)(AX*1), Y1, Y1
-	VMULPD       splatbfe0000000000000<>+0(SB), Y0, Y2
-	VMULPD       splatbfe0000000000000<>+0(SB), Y1, Y3
-	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y0, Y2
-	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y1, Y3
+	VDIVPD       64(R9)(AX*1), Y2, Y2
+	VDIVPD       96(R9)(AX*1), Y3, Y3
+	VMULPD       splatbfe0000000000000<>+0(SB), Y0, Y4
+	VMULPD       splatbfe0000000000000<>+0(SB), Y1, Y5
+	VMULPD       splatbfe0000000000000<>+0(SB), Y2, Y6
+	VMULPD       splatbfe0000000000000<>+0(SB), Y3, Y7
+	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y0, Y4
+	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y1, Y5
+	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y2, Y6
+	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y3, Y7
 	VMOVUPS      (R9)(AX*1), Y0
 	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y0, Y1
-	VMOVUPS      32(R9)(AX*1), Y4
-	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y4, Y5
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y6
-	VBLENDVPD    Y1, splat4350000000000000<>+0(SB), Y6, Y7
-	VBLENDVPD    Y5, splat4350000000000000<>+0(SB), Y6, Y6
-	VMULPD       Y0, Y7, Y7
-	VMULPD       Y4, Y6, Y6
-	VPADDQ       splat00095f619980c433<>+0(SB), Y7, Y7
-	VPADDQ       splat00095f619980c433<>+0(SB), Y6, Y6
-	VPSRLQ       $0x34, Y7, Y8
-	VPSRLQ       $0x34, Y6, Y9
-	VORPS        splat4330000000000000<>+0(SB), Y8, Y8
-	VORPS        splat4330000000000000<>+0(SB), Y9, Y9
-	VANDPS       splat000fffffffffffff<>+0(SB), Y7, Y7
-	VANDPS       splat000fffffffffffff<>+0(SB), Y6, Y6
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y7, Y7
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y6, Y6
-	VSUBPD       splat43300000000003ff<>+0(SB), Y8, Y8
-	VSUBPD       splat43300000000003ff<>+0(SB), Y9, Y9
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y7, Y7
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y6, Y6
+	VMOVUPS      32(R9)(AX*1), Y2
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y2, Y3
+	VMOVUPS      64(R9)(AX*1), Y8
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y8, Y9
+	VMOVUPS      96(R9)(AX*1), Y10
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y10, Y11
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y12
+	VBLENDVPD    Y1, splat4350000000000000<>+0(SB), Y12, Y13
+	VBLENDVPD    Y3, splat4350000000000000<>+0(SB), Y12, Y14
+	VBLENDVPD    Y9, splat4350000000000000<>+0(SB), Y12, Y15
+	VBLENDVPD    Y11, splat4350000000000000<>+0(SB), Y12, Y12
+	VMULPD       Y0, Y13, Y13
+	VMULPD       Y2, Y14, Y14
+	VMULPD       Y8, Y15, Y15
+	VMULPD       Y10, Y12, Y12
+	VPADDQ       splat00095f619980c433<>+0(SB), Y13, Y13
+	VPADDQ       splat00095f619980c433<>+0(SB), Y14, Y14
+	VPADDQ       splat00095f619980c433<>+0(SB), Y15, Y15
+	VPADDQ       splat00095f619980c433<>+0(SB), Y12, Y12
+	VMOVUPS      Y7, 32(SP)
+	VPSRLQ       $0x34, Y13, Y7
+	VMOVUPS      Y6, 64(SP)
+	VPSRLQ       $0x34, Y14, Y6
+	VMOVUPS      Y5, 96(SP)
+	VPSRLQ       $0x34, Y15, Y5
+	VMOVUPS      Y4, 128(SP)
+	VPSRLQ       $0x34, Y12, Y4
+	VORPS        splat4330000000000000<>+0(SB), Y7, Y7
+	VORPS        splat4330000000000000<>+0(SB), Y6, Y6
+	VORPS        splat4330000000000000<>+0(SB), Y5, Y5
+	VORPS        splat4330000000000000<>+0(SB), Y4, Y4
+	VANDPS       splat000fffffffffffff<>+0(SB), Y13, Y13
+	VANDPS       splat000fffffffffffff<>+0(SB), Y14, Y14
+	VANDPS       splat000fffffffffffff<>+0(SB), Y15, Y15
+	VANDPS       splat000fffffffffffff<>+0(SB), Y12, Y12
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y13, Y13
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y14, Y14
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y15, Y15
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y12, Y12
+	VSUBPD       splat43300000000003ff<>+0(SB), Y7, Y7
+	VSUBPD       splat43300000000003ff<>+0(SB), Y6, Y6
+	VSUBPD       splat43300000000003ff<>+0(SB), Y5, Y5
+	VSUBPD       splat43300000000003ff<>+0(SB), Y4, Y4
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y13, Y13
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y14, Y14
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y15, Y15
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y12, Y12
 	VANDPS       splat404b000000000000<>+0(SB), Y1, Y1
-	VANDPS       splat404b000000000000<>+0(SB), Y5, Y5
-	VSUBPD       Y1, Y8, Y1
-	VSUBPD       Y5, Y9, Y5
-	VADDPD       splat4000000000000000<>+0(SB), Y7, Y8
-	VADDPD       splat4000000000000000<>+0(SB), Y6, Y9
-	VDIVPD       Y8, Y7, Y8
-	VDIVPD       Y9, Y6, Y9
-	VMULPD       Y8, Y8, Y10
-	VMULPD       Y9, Y9, Y11
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y12
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y10, Y12
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y13
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y11, Y13
-	VFNMADD213PD Y7, Y10, Y12
-	VFNMADD213PD Y6, Y11, Y13
-	VFNMADD213PD Y7, Y12, Y8
-	VFNMADD213PD Y6, Y13, Y9
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y8, Y1
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y9, Y5
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y6
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y4, Y7
-	VBLENDVPD    Y6, Y0, Y1, Y1
-	VBLENDVPD    Y7, Y4, Y5, Y5
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y6
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y4, Y7
-	VBLENDVPD    Y6, splatfff0000000000000<>+0(SB), Y1, Y1
-	VBLENDVPD    Y7, splatfff0000000000000<>+0(SB), Y5, Y5
+	VANDPS       splat404b000000000000<>+0(SB), Y3, Y3
+	VANDPS       splat404b000000000000<>+0(SB), Y9, Y9
+	VANDPS       splat404b000000000000<>+0(SB), Y11, Y11
+	VSUBPD       Y1, Y7, Y1
+	VSUBPD       Y3, Y6, Y3
+	VSUBPD       Y9, Y5, Y5
+	VSUBPD       Y11, Y4, Y4
+	VADDPD       splat4000000000000000<>+0(SB), Y13, Y6
+	VADDPD       splat4000000000000000<>+0(SB), Y14, Y7
+	VADDPD       splat4000000000000000<>+0(SB), Y15, Y9
+	VADDPD       splat4000000000000000<>+0(SB), Y12, Y11
+	VDIVPD       Y6, Y13, Y6
+	VDIVPD       Y7, Y14, Y7
+	VDIVPD       Y9, Y15, Y9
+	VDIVPD       Y11, Y12, Y11
+	VMULPD       Y6, Y6, Y10
+	VMULPD       Y7, Y7, Y8
+	VMULPD       Y9, Y9, Y2
+	VMULPD       Y11, Y11, Y0
+	VMOVUPS      Y4, 160(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y4
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y10, Y4
+	VMOVUPS      Y5, 192(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y5
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y8, Y5
+	VMOVUPS      Y3, 224(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y3
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y2, Y3
+	VMOVUPS      Y1, 256(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y1
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y10, Y4
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y8, Y5
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y10, Y4
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y8, Y5
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y10, Y4
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y8, Y5
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y10, Y4
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y8, Y5
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y0, Y1
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y10, Y4
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y8, Y5
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y2, Y3
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y0, Y1
+	VFNMADD213PD Y13, Y10, Y4
+	VFNMADD213PD Y14, Y8, Y5
+	VFNMADD213PD Y15, Y2, Y3
+	VFNMADD213PD Y12, Y0, Y1
+	VFNMADD213PD Y13, Y4, Y6
+	VFNMADD213PD Y14, Y5, Y7
+	VFNMADD213PD Y15, Y3, Y9
+	VFNMADD213PD Y12, Y1, Y11
+	VMOVUPS      256(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y6
+	VMOVUPS      224(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y7
+	VMOVUPS      192(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y9
+	VMOVUPS      160(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y11
+	VMOVUPS      (R9)(AX*1), Y0
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y1
+	VMOVUPS      32(R9)(AX*1), Y2
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y2, Y3
+	VMOVUPS      64(R9)(AX*1), Y4
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y4, Y5
+	VMOVUPS      96(R9)(AX*1), Y8
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y8, Y10
+	VBLENDVPD    Y1, Y0, Y6, Y1
+	VBLENDVPD    Y3, Y2, Y7, Y3
+	VBLENDVPD    Y5, Y4, Y9, Y5
+	VBLENDVPD    Y10, Y8, Y11, Y6
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y7
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y8, Y11
+	VBLENDVPD    Y7, splatfff0000000000000<>+0(SB), Y1, Y1
+	VBLENDVPD    Y9, splatfff0000000000000<>+0(SB), Y3, Y3
+	VBLENDVPD    Y10, splatfff0000000000000<>+0(SB), Y5, Y5
+	VBLENDVPD    Y11, splatfff0000000000000<>+0(SB), Y6, Y6
 	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y0, Y0
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y2, Y2
 	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y4, Y4
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y8, Y7
 	VORPS        Y0, Y1, Y0
-	VORPS        Y4, Y5, Y1
-	VSUBPD       Y0, Y2, Y0
-	VSUBPD       Y1, Y3, Y1
+	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y7, Y6, Y3
+	VMOVUPS      128(SP), Y4
+	VSUBPD       Y0, Y4, Y0
+	VMOVUPS      96(SP), Y4
+	VSUBPD       Y1, Y4, Y1
+	VMOVUPS      64(SP), Y4
+	VSUBPD       Y2, Y4, Y2
+	VMOVUPS      32(SP), Y4
+	VSUBPD       Y3, Y4, Y3
 	VMOVUPS      Y0, (R10)(AX*1)
 	VMOVUPS      Y1, 32(R10)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 64(R10)(AX*1)
+	VMOVUPS      Y3, 96(R10)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -12161,10 +13550,13 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VSUBPD       Y1, Y0, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R9)(AX*1), Y1, Y1
 	VDIVPD       Y1, Y0, Y0
 	VMULPD       splatbfe0000000000000<>+0(SB), Y0, Y2
 	VFMADD213PD  splatbfed67f1c864beb4<>+0(SB), Y0, Y2
@@ -12241,7 +13633,7 @@ GLOBL splatbfed67f1c864beb4<>(SB), RODATA|NOPTR, $32
 
 // func mapNormalLogProbGradSingle(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapNormalLogProbGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapNormalLogProbGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -12250,7 +13642,8 @@ TEXT ·mapNormalLogProbGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -12359,11 +13752,15 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R10)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
 	VDIVPS       Y1, Y0, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y2
-	VMASKMOVPS   (R9)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R8)(AX*1), Y2, Y2
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (R9)(AX*1), Y3, Y3
 	VSUBPS       Y3, Y2, Y2
 	VDIVPS       Y1, Y2, Y1
 	VMULPS       Y1, Y0, Y2
@@ -12411,7 +13808,7 @@ L2:
 
 // func mapNormalLogProbGradDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapNormalLogProbGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapNormalLogProbGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -12420,7 +13817,8 @@ TEXT ·mapNormalLogProbGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -12529,11 +13927,15 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R10)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
 	VDIVPD       Y1, Y0, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y2
-	VMASKMOVPS   (R9)(AX*1), Y15, Y3
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R8)(AX*1), Y2, Y2
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (R9)(AX*1), Y3, Y3
 	VSUBPD       Y3, Y2, Y2
 	VDIVPD       Y1, Y2, Y1
 	VMULPD       Y1, Y0, Y2
@@ -12572,7 +13974,7 @@ L2:
 
 // func mapNormalKLSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapNormalKLSingle(SB), NOSPLIT, $0-16
+TEXT ·mapNormalKLSingle(SB), NOSPLIT, $416-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -12581,7 +13983,8 @@ TEXT ·mapNormalKLSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-64, BX
 	MOVQ    DX, SI
@@ -12751,12 +14154,16 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R9)(AX*1), Y1, Y1
 	VSUBPS       Y1, Y0, Y0
-	VMASKMOVPS   (R10)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
 	VDIVPS       Y1, Y0, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R8)(AX*1), Y2, Y2
 	VDIVPS       Y1, Y2, Y1
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y2
 	VFNMADD231PS Y1, Y1, Y2
@@ -12827,7 +14234,7 @@ L2:
 
 // func mapNormalKLDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapNormalKLDouble(SB), NOSPLIT, $0-16
+TEXT ·mapNormalKLDouble(SB), NOSPLIT, $416-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -12836,9 +14243,10 @@ TEXT ·mapNormalKLDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R12
@@ -12878,88 +14286,196 @@ L4:
 	VSUBPD       (R9)(AX*1), Y0, Y0
 	VMOVUPS      32(DI)(AX*1), Y1
 	VSUBPD       32(R9)(AX*1), Y1, Y1
+	VMOVUPS      64(DI)(AX*1), Y2
+	VSUBPD       64(R9)(AX*1), Y2, Y2
+	VMOVUPS      96(DI)(AX*1), Y3
+	VSUBPD       96(R9)(AX*1), Y3, Y3
 	VDIVPD       (R10)(AX*1), Y0, Y0
 	VDIVPD       32(R10)(AX*1), Y1, Y1
-	VMOVUPS      (R8)(AX*1), Y2
-	VDIVPD       (R10)(AX*1), Y2, Y2
-	VMOVUPS      32(R8)(AX*1), Y3
-	VDIVPD       32(R10)(AX*1), Y3, Y3
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y4
-	VFNMADD231PD Y2, Y2, Y4
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y5
-	VFNMADD231PD Y3, Y3, Y5
-	VFNMADD213PD Y4, Y0, Y0
-	VFNMADD213PD Y5, Y1, Y1
-	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y2, Y4
-	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y3, Y5
-	VMOVUPS      splat3ff0000000000000<>+0(SB), Y6
-	VBLENDVPD    Y4, splat4350000000000000<>+0(SB), Y6, Y7
-	VBLENDVPD    Y5, splat4350000000000000<>+0(SB), Y6, Y6
-	VMULPD       Y2, Y7, Y7
-	VMULPD       Y3, Y6, Y6
-	VPADDQ       splat00095f619980c433<>+0(SB), Y7, Y7
-	VPADDQ       splat00095f619980c433<>+0(SB), Y6, Y6
-	VPSRLQ       $0x34, Y7, Y8
-	VPSRLQ       $0x34, Y6, Y9
-	VORPS        splat4330000000000000<>+0(SB), Y8, Y8
-	VORPS        splat4330000000000000<>+0(SB), Y9, Y9
-	VANDPS       splat000fffffffffffff<>+0(SB), Y7, Y7
-	VANDPS       splat000fffffffffffff<>+0(SB), Y6, Y6
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y7, Y7
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y6, Y6
-	VSUBPD       splat43300000000003ff<>+0(SB), Y8, Y8
-	VSUBPD       splat43300000000003ff<>+0(SB), Y9, Y9
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y7, Y7
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y6, Y6
-	VANDPS       splat404b000000000000<>+0(SB), Y4, Y4
-	VANDPS       splat404b000000000000<>+0(SB), Y5, Y5
-	VSUBPD       Y4, Y8, Y4
-	VSUBPD       Y5, Y9, Y5
-	VADDPD       splat4000000000000000<>+0(SB), Y7, Y8
-	VADDPD       splat4000000000000000<>+0(SB), Y6, Y9
-	VDIVPD       Y8, Y7, Y8
-	VDIVPD       Y9, Y6, Y9
-	VMULPD       Y8, Y8, Y10
-	VMULPD       Y9, Y9, Y11
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y12
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y10, Y12
-	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y13
-	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y11, Y13
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y10, Y12
-	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y11, Y13
-	VFNMADD213PD Y7, Y10, Y12
-	VFNMADD213PD Y6, Y11, Y13
-	VFNMADD213PD Y7, Y12, Y8
-	VFNMADD213PD Y6, Y13, Y9
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y8, Y4
-	VFMADD132PD  splat3fe62e42fefa39ef<>+0(SB), Y9, Y5
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y2, Y6
-	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y3, Y7
-	VBLENDVPD    Y6, Y2, Y4, Y4
-	VBLENDVPD    Y7, Y3, Y5, Y5
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y2, Y6
-	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y3, Y7
-	VBLENDVPD    Y6, splatfff0000000000000<>+0(SB), Y4, Y4
-	VBLENDVPD    Y7, splatfff0000000000000<>+0(SB), Y5, Y5
+	VDIVPD       64(R10)(AX*1), Y2, Y2
+	VDIVPD       96(R10)(AX*1), Y3, Y3
+	VMOVUPS      (R8)(AX*1), Y4
+	VDIVPD       (R10)(AX*1), Y4, Y4
+	VMOVUPS      32(R8)(AX*1), Y5
+	VDIVPD       32(R10)(AX*1), Y5, Y5
+	VMOVUPS      64(R8)(AX*1), Y6
+	VDIVPD       64(R10)(AX*1), Y6, Y6
+	VMOVUPS      96(R8)(AX*1), Y7
+	VDIVPD       96(R10)(AX*1), Y7, Y7
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y8
+	VFNMADD231PD Y4, Y4, Y8
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y9
+	VFNMADD231PD Y5, Y5, Y9
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y10
+	VFNMADD231PD Y6, Y6, Y10
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y11
+	VFNMADD231PD Y7, Y7, Y11
+	VFNMADD213PD Y8, Y0, Y0
+	VFNMADD213PD Y9, Y1, Y1
+	VFNMADD213PD Y10, Y2, Y2
+	VFNMADD213PD Y11, Y3, Y3
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y4, Y8
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y5, Y9
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y6, Y10
+	VCMPPD       $0x01, splat0010000000000000<>+0(SB), Y7, Y11
+	VMOVUPS      splat3ff0000000000000<>+0(SB), Y12
+	VBLENDVPD    Y8, splat4350000000000000<>+0(SB), Y12, Y13
+	VBLENDVPD    Y9, splat4350000000000000<>+0(SB), Y12, Y14
+	VBLENDVPD    Y10, splat4350000000000000<>+0(SB), Y12, Y15
+	VBLENDVPD    Y11, splat4350000000000000<>+0(SB), Y12, Y12
+	VMULPD       Y4, Y13, Y13
+	VMULPD       Y5, Y14, Y14
+	VMULPD       Y6, Y15, Y15
+	VMULPD       Y7, Y12, Y12
+	VPADDQ       splat00095f619980c433<>+0(SB), Y13, Y13
+	VPADDQ       splat00095f619980c433<>+0(SB), Y14, Y14
+	VPADDQ       splat00095f619980c433<>+0(SB), Y15, Y15
+	VPADDQ       splat00095f619980c433<>+0(SB), Y12, Y12
+	VMOVUPS      Y3, 32(SP)
+	VPSRLQ       $0x34, Y13, Y3
+	VMOVUPS      Y2, 64(SP)
+	VPSRLQ       $0x34, Y14, Y2
+	VMOVUPS      Y1, 96(SP)
+	VPSRLQ       $0x34, Y15, Y1
+	VMOVUPS      Y0, 128(SP)
+	VPSRLQ       $0x34, Y12, Y0
+	VORPS        splat4330000000000000<>+0(SB), Y3, Y3
+	VORPS        splat4330000000000000<>+0(SB), Y2, Y2
+	VORPS        splat4330000000000000<>+0(SB), Y1, Y1
+	VORPS        splat4330000000000000<>+0(SB), Y0, Y0
+	VANDPS       splat000fffffffffffff<>+0(SB), Y13, Y13
+	VANDPS       splat000fffffffffffff<>+0(SB), Y14, Y14
+	VANDPS       splat000fffffffffffff<>+0(SB), Y15, Y15
+	VANDPS       splat000fffffffffffff<>+0(SB), Y12, Y12
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y13, Y13
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y14, Y14
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y15, Y15
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y12, Y12
+	VSUBPD       splat43300000000003ff<>+0(SB), Y3, Y3
+	VSUBPD       splat43300000000003ff<>+0(SB), Y2, Y2
+	VSUBPD       splat43300000000003ff<>+0(SB), Y1, Y1
+	VSUBPD       splat43300000000003ff<>+0(SB), Y0, Y0
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y13, Y13
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y14, Y14
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y15, Y15
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y12, Y12
+	VANDPS       splat404b000000000000<>+0(SB), Y8, Y8
+	VANDPS       splat404b000000000000<>+0(SB), Y9, Y9
+	VANDPS       splat404b000000000000<>+0(SB), Y10, Y10
+	VANDPS       splat404b000000000000<>+0(SB), Y11, Y11
+	VSUBPD       Y8, Y3, Y3
+	VSUBPD       Y9, Y2, Y2
+	VSUBPD       Y10, Y1, Y1
+	VSUBPD       Y11, Y0, Y0
+	VADDPD       splat4000000000000000<>+0(SB), Y13, Y8
+	VADDPD       splat4000000000000000<>+0(SB), Y14, Y9
+	VADDPD       splat4000000000000000<>+0(SB), Y15, Y10
+	VADDPD       splat4000000000000000<>+0(SB), Y12, Y11
+	VDIVPD       Y8, Y13, Y8
+	VDIVPD       Y9, Y14, Y9
+	VDIVPD       Y10, Y15, Y10
+	VDIVPD       Y11, Y12, Y11
+	VMOVUPS      Y7, 160(SP)
+	VMULPD       Y8, Y8, Y7
+	VMOVUPS      Y6, 192(SP)
+	VMULPD       Y9, Y9, Y6
+	VMOVUPS      Y5, 224(SP)
+	VMULPD       Y10, Y10, Y5
+	VMOVUPS      Y4, 256(SP)
+	VMULPD       Y11, Y11, Y4
+	VMOVUPS      Y0, 288(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y0
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y7, Y0
+	VMOVUPS      Y1, 320(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y1
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y6, Y1
+	VMOVUPS      Y2, 352(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y2
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y5, Y2
+	VMOVUPS      Y3, 384(SP)
+	VMOVUPS      splat3fc2b6ada4e6cabe<>+0(SB), Y3
+	VFMADD213PD  splat3fc39fcd91739d16<>+0(SB), Y4, Y3
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y7, Y0
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y6, Y1
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y5, Y2
+	VFMADD213PD  splat3fc7462c0aff40b1<>+0(SB), Y4, Y3
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y7, Y0
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y6, Y1
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y5, Y2
+	VFMADD213PD  splat3fcc71c62ba3869b<>+0(SB), Y4, Y3
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y7, Y0
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y6, Y1
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y5, Y2
+	VFMADD213PD  splat3fd2492492e143e6<>+0(SB), Y4, Y3
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y7, Y0
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y6, Y1
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y5, Y2
+	VFMADD213PD  splat3fd999999999519a<>+0(SB), Y4, Y3
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y7, Y0
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y6, Y1
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y5, Y2
+	VFMADD213PD  splat3fe5555555555558<>+0(SB), Y4, Y3
+	VFNMADD213PD Y13, Y7, Y0
+	VFNMADD213PD Y14, Y6, Y1
+	VFNMADD213PD Y15, Y5, Y2
+	VFNMADD213PD Y12, Y4, Y3
+	VFNMADD213PD Y13, Y0, Y8
+	VFNMADD213PD Y14, Y1, Y9
+	VFNMADD213PD Y15, Y2, Y10
+	VFNMADD213PD Y12, Y3, Y11
+	VMOVUPS      384(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y8
+	VMOVUPS      352(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y9
+	VMOVUPS      320(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y10
+	VMOVUPS      288(SP), Y0
+	VFMADD231PD  splat3fe62e42fefa39ef<>+0(SB), Y0, Y11
+	VMOVUPS      256(SP), Y0
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y0, Y1
+	VMOVUPS      224(SP), Y2
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y2, Y3
+	VMOVUPS      192(SP), Y4
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y4, Y5
+	VMOVUPS      160(SP), Y6
+	VCMPPD       $0x05, splat7ff0000000000000<>+0(SB), Y6, Y7
+	VBLENDVPD    Y1, Y0, Y8, Y1
+	VBLENDVPD    Y3, Y2, Y9, Y3
+	VBLENDVPD    Y5, Y4, Y10, Y5
+	VBLENDVPD    Y7, Y6, Y11, Y7
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y0, Y8
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y2, Y9
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y4, Y10
+	VCMPPD       $0x00, splat0000000000000000<>+0(SB), Y6, Y11
+	VBLENDVPD    Y8, splatfff0000000000000<>+0(SB), Y1, Y1
+	VBLENDVPD    Y9, splatfff0000000000000<>+0(SB), Y3, Y3
+	VBLENDVPD    Y10, splatfff0000000000000<>+0(SB), Y5, Y5
+	VBLENDVPD    Y11, splatfff0000000000000<>+0(SB), Y7, Y7
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y0, Y0
 	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y2, Y2
-	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y3, Y3
-	VORPS        Y2, Y4, Y2
-	VORPS        Y3, Y5, Y3
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y4, Y4
+	VCMPPD       $0x01, splat0000000000000000<>+0(SB), Y6, Y6
+	VORPS        Y0, Y1, Y0
+	VORPS        Y2, Y3, Y1
+	VORPS        Y4, Y5, Y2
+	VORPS        Y6, Y7, Y3
+	VXORPS       splat8000000000000000<>+0(SB), Y0, Y0
+	VXORPS       splat8000000000000000<>+0(SB), Y1, Y1
 	VXORPS       splat8000000000000000<>+0(SB), Y2, Y2
 	VXORPS       splat8000000000000000<>+0(SB), Y3, Y3
-	VFNMADD132PD splat3fe0000000000000<>+0(SB), Y2, Y0
-	VFNMADD132PD splat3fe0000000000000<>+0(SB), Y3, Y1
+	VMOVUPS      128(SP), Y4
+	VFNMADD231PD splat3fe0000000000000<>+0(SB), Y4, Y0
+	VMOVUPS      96(SP), Y4
+	VFNMADD231PD splat3fe0000000000000<>+0(SB), Y4, Y1
+	VMOVUPS      64(SP), Y4
+	VFNMADD231PD splat3fe0000000000000<>+0(SB), Y4, Y2
+	VMOVUPS      32(SP), Y4
+	VFNMADD231PD splat3fe0000000000000<>+0(SB), Y4, Y3
 	VMOVUPS      Y0, (R11)(AX*1)
 	VMOVUPS      Y1, 32(R11)(AX*1)
-	ADDQ         $+64, AX
+	VMOVUPS      Y2, 64(R11)(AX*1)
+	VMOVUPS      Y3, 96(R11)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -13018,12 +14534,16 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R9)(AX*1), Y1, Y1
 	VSUBPD       Y1, Y0, Y0
-	VMASKMOVPS   (R10)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
 	VDIVPD       Y1, Y0, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R8)(AX*1), Y2, Y2
 	VDIVPD       Y1, Y2, Y1
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y2
 	VFNMADD231PD Y1, Y1, Y2
@@ -13091,25 +14611,26 @@ L2:
 
 // func mapNormalKLGradSingle(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapNormalKLGradSingle(SB), NOSPLIT, $32-16
+TEXT ·mapNormalKLGradSingle(SB), NOSPLIT, $384-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x02, DX
-	MOVQ    DX, (SP)
-	MOVQ    (SP), BX
+	MOVQ    DX, 352(SP)
+	MOVQ    352(SP), BX
 	LEAQ    tailMasks<>+32(SB), DX
 	ANDQ    $+31, BX
 	SUBQ    BX, DX
-	VMOVUPS (DX), Y15
-	MOVQ    (SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (SP)
+	MOVQ    352(SP), DX
 	ANDQ    $-64, DX
-	MOVQ    DX, 8(SP)
-	MOVQ    (SP), DX
+	MOVQ    DX, 360(SP)
+	MOVQ    352(SP), DX
 	ANDQ    $-32, DX
-	MOVQ    DX, 16(SP)
+	MOVQ    DX, 368(SP)
 	MOVQ    16(AX), AX
-	MOVQ    AX, 24(SP)
+	MOVQ    AX, 376(SP)
 	MOVQ    t+8(FP), AX
 	ANDQ    24(CX), AX
 	IMULQ   16(CX), AX
@@ -13158,7 +14679,7 @@ TEXT ·mapNormalKLGradSingle(SB), NOSPLIT, $32-16
 
 L1:
 	XORQ AX, AX
-	CMPQ AX, 8(SP)
+	CMPQ AX, 360(SP)
 	JGE  L3
 
 L4:
@@ -13202,11 +14723,11 @@ L4:
 	VMOVUPS      Y0, (R12)(AX*1)
 	VMOVUPS      Y1, 32(R12)(AX*1)
 	ADDQ         $+64, AX
-	CMPQ         AX, 8(SP)
+	CMPQ         AX, 360(SP)
 	JLT          L4
 
 L3:
-	CMPQ AX, 16(SP)
+	CMPQ AX, 368(SP)
 	JGE  L5
 
 L6:
@@ -13231,23 +14752,28 @@ L6:
 	VMOVUPS      Y6, (R11)(AX*1)
 	VMOVUPS      Y0, (R12)(AX*1)
 	ADDQ         $+32, AX
-	CMPQ         AX, 16(SP)
+	CMPQ         AX, 368(SP)
 	JLT          L6
 
 L5:
-	TESTQ        $+31, (SP)
+	TESTQ        $+31, 352(SP)
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VMOVUPS      splat3f8000003f800000<>+0(SB), Y1
 	VDIVPS       Y0, Y1, Y0
-	VMASKMOVPS   (DX)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (DX)(AX*1), Y2, Y2
 	VMULPS       Y2, Y0, Y3
-	VMASKMOVPS   (BX)(AX*1), Y15, Y4
-	VMASKMOVPS   (DI)(AX*1), Y15, Y5
+	VMOVUPS      (SP), Y4
+	VMASKMOVPS   (BX)(AX*1), Y4, Y4
+	VMOVUPS      (SP), Y5
+	VMASKMOVPS   (DI)(AX*1), Y5, Y5
 	VSUBPS       Y5, Y4, Y4
 	VMULPS       Y0, Y4, Y4
 	VMULPS       Y4, Y3, Y5
-	VMASKMOVPS   (SI)(AX*1), Y15, Y6
+	VMOVUPS      (SP), Y6
+	VMASKMOVPS   (SI)(AX*1), Y6, Y6
 	VMULPS       Y6, Y0, Y0
 	VMULPS       Y0, Y3, Y7
 	VDIVPS       Y6, Y2, Y2
@@ -13256,7 +14782,7 @@ L5:
 	VFNMADD213PS Y1, Y0, Y0
 	VFNMADD213PS Y0, Y4, Y4
 	VMULPS       Y4, Y3, Y0
-	TESTQ        $+16, (SP)
+	TESTQ        $+16, 352(SP)
 	JZ           L8
 	VMOVUPS      X5, (R9)(AX*1)
 	VMOVUPS      X2, (R10)(AX*1)
@@ -13269,7 +14795,7 @@ L5:
 	VEXTRACTF128 $0x01, Y0, X0
 
 L8:
-	TESTQ   $+8, (SP)
+	TESTQ   $+8, 352(SP)
 	JZ      L9
 	VMOVSD  X5, (R9)(AX*1)
 	VMOVSD  X2, (R10)(AX*1)
@@ -13282,7 +14808,7 @@ L8:
 	VPSRLDQ $0x08, X0, X0
 
 L9:
-	TESTQ  $+4, (SP)
+	TESTQ  $+4, 352(SP)
 	JZ     L10
 	VMOVSS X5, (R9)(AX*1)
 	VMOVSS X2, (R10)(AX*1)
@@ -13292,7 +14818,7 @@ L9:
 
 L10:
 L7:
-	DECQ 24(SP)
+	DECQ 376(SP)
 	JZ   L2
 	ADDQ 8(CX), DX
 	ADDQ 40(CX), BX
@@ -13311,25 +14837,26 @@ L2:
 
 // func mapNormalKLGradDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapNormalKLGradDouble(SB), NOSPLIT, $32-16
+TEXT ·mapNormalKLGradDouble(SB), NOSPLIT, $384-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x03, DX
-	MOVQ    DX, (SP)
-	MOVQ    (SP), BX
+	MOVQ    DX, 352(SP)
+	MOVQ    352(SP), BX
 	LEAQ    tailMasks<>+32(SB), DX
 	ANDQ    $+31, BX
 	SUBQ    BX, DX
-	VMOVUPS (DX), Y15
-	MOVQ    (SP), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS Y0, (SP)
+	MOVQ    352(SP), DX
 	ANDQ    $-64, DX
-	MOVQ    DX, 8(SP)
-	MOVQ    (SP), DX
+	MOVQ    DX, 360(SP)
+	MOVQ    352(SP), DX
 	ANDQ    $-32, DX
-	MOVQ    DX, 16(SP)
+	MOVQ    DX, 368(SP)
 	MOVQ    16(AX), AX
-	MOVQ    AX, 24(SP)
+	MOVQ    AX, 376(SP)
 	MOVQ    t+8(FP), AX
 	ANDQ    24(CX), AX
 	IMULQ   16(CX), AX
@@ -13378,7 +14905,7 @@ TEXT ·mapNormalKLGradDouble(SB), NOSPLIT, $32-16
 
 L1:
 	XORQ AX, AX
-	CMPQ AX, 8(SP)
+	CMPQ AX, 360(SP)
 	JGE  L3
 
 L4:
@@ -13422,11 +14949,11 @@ L4:
 	VMOVUPS      Y0, (R12)(AX*1)
 	VMOVUPS      Y1, 32(R12)(AX*1)
 	ADDQ         $+64, AX
-	CMPQ         AX, 8(SP)
+	CMPQ         AX, 360(SP)
 	JLT          L4
 
 L3:
-	CMPQ AX, 16(SP)
+	CMPQ AX, 368(SP)
 	JGE  L5
 
 L6:
@@ -13451,23 +14978,28 @@ L6:
 	VMOVUPS      Y6, (R11)(AX*1)
 	VMOVUPS      Y0, (R12)(AX*1)
 	ADDQ         $+32, AX
-	CMPQ         AX, 16(SP)
+	CMPQ         AX, 368(SP)
 	JLT          L6
 
 L5:
-	TESTQ        $+31, (SP)
+	TESTQ        $+31, 352(SP)
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
 	VMOVUPS      splat3ff0000000000000<>+0(SB), Y1
 	VDIVPD       Y0, Y1, Y0
-	VMASKMOVPS   (DX)(AX*1), Y15, Y2
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (DX)(AX*1), Y2, Y2
 	VMULPD       Y2, Y0, Y3
-	VMASKMOVPS   (BX)(AX*1), Y15, Y4
-	VMASKMOVPS   (DI)(AX*1), Y15, Y5
+	VMOVUPS      (SP), Y4
+	VMASKMOVPS   (BX)(AX*1), Y4, Y4
+	VMOVUPS      (SP), Y5
+	VMASKMOVPS   (DI)(AX*1), Y5, Y5
 	VSUBPD       Y5, Y4, Y4
 	VMULPD       Y0, Y4, Y4
 	VMULPD       Y4, Y3, Y5
-	VMASKMOVPS   (SI)(AX*1), Y15, Y6
+	VMOVUPS      (SP), Y6
+	VMASKMOVPS   (SI)(AX*1), Y6, Y6
 	VMULPD       Y6, Y0, Y0
 	VMULPD       Y0, Y3, Y7
 	VDIVPD       Y6, Y2, Y2
@@ -13476,7 +15008,7 @@ L5:
 	VFNMADD213PD Y1, Y0, Y0
 	VFNMADD213PD Y0, Y4, Y4
 	VMULPD       Y4, Y3, Y0
-	TESTQ        $+16, (SP)
+	TESTQ        $+16, 352(SP)
 	JZ           L8
 	VMOVUPS      X5, (R9)(AX*1)
 	VMOVUPS      X2, (R10)(AX*1)
@@ -13489,7 +15021,7 @@ L5:
 	VEXTRACTF128 $0x01, Y0, X0
 
 L8:
-	TESTQ  $+8, (SP)
+	TESTQ  $+8, 352(SP)
 	JZ     L9
 	VMOVSD X5, (R9)(AX*1)
 	VMOVSD X2, (R10)(AX*1)
@@ -13499,7 +15031,7 @@ L8:
 
 L9:
 L7:
-	DECQ 24(SP)
+	DECQ 376(SP)
 	JZ   L2
 	ADDQ 8(CX), DX
 	ADDQ 40(CX), BX
@@ -13518,7 +15050,7 @@ L2:
 
 // func mapBernoulliLogProbSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapBernoulliLogProbSingle(SB), NOSPLIT, $0-16
+TEXT ·mapBernoulliLogProbSingle(SB), NOSPLIT, $160-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -13527,9 +15059,10 @@ TEXT ·mapBernoulliLogProbSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R10
@@ -13557,77 +15090,153 @@ L1:
 L4:
 	VMOVUPS      splat0000000000000000<>+0(SB), Y0
 	VCMPPS       $0x01, (R8)(AX*1), Y0, Y1
-	VCMPPS       $0x01, 32(R8)(AX*1), Y0, Y0
+	VCMPPS       $0x01, 32(R8)(AX*1), Y0, Y2
+	VCMPPS       $0x01, 64(R8)(AX*1), Y0, Y3
+	VCMPPS       $0x01, 96(R8)(AX*1), Y0, Y0
 	VANDPS       splat3f8000003f800000<>+0(SB), Y1, Y1
+	VANDPS       splat3f8000003f800000<>+0(SB), Y2, Y2
+	VANDPS       splat3f8000003f800000<>+0(SB), Y3, Y3
 	VANDPS       splat3f8000003f800000<>+0(SB), Y0, Y0
-	VMOVUPS      (DI)(AX*1), Y2
-	VSUBPS       Y1, Y2, Y1
-	VMOVUPS      32(DI)(AX*1), Y2
-	VSUBPS       Y0, Y2, Y0
-	VMOVUPS      splat0000000000000000<>+0(SB), Y2
-	VCMPPS       $0x04, Y1, Y2, Y3
-	VCMPPS       $0x04, Y0, Y2, Y2
+	VMOVUPS      (DI)(AX*1), Y4
+	VSUBPS       Y1, Y4, Y1
+	VMOVUPS      32(DI)(AX*1), Y4
+	VSUBPS       Y2, Y4, Y2
+	VMOVUPS      64(DI)(AX*1), Y4
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      96(DI)(AX*1), Y4
+	VSUBPS       Y0, Y4, Y0
+	VMOVUPS      splat0000000000000000<>+0(SB), Y4
+	VCMPPS       $0x04, Y1, Y4, Y5
+	VCMPPS       $0x04, Y2, Y4, Y6
+	VCMPPS       $0x04, Y3, Y4, Y7
+	VCMPPS       $0x04, Y0, Y4, Y4
 	VMULPS       (R8)(AX*1), Y1, Y1
-	VMULPS       32(R8)(AX*1), Y0, Y0
-	VANDPS       Y1, Y3, Y1
-	VANDPS       Y0, Y2, Y0
-	VMOVUPS      splat8000000080000000<>+0(SB), Y2
-	VORPS        (R8)(AX*1), Y2, Y3
-	VORPS        32(R8)(AX*1), Y2, Y2
-	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y4
-	VMAXPS       Y3, Y4, Y3
-	VMAXPS       Y2, Y4, Y2
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y4
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y3, Y4
-	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y5
-	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y2, Y5
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y4, Y6
-	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y5, Y7
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y6, Y3
-	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y7, Y2
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y3, Y6
-	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y2, Y7
-	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y2
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y6, Y2
-	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y3
-	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y7, Y3
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y6, Y2
-	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y7, Y3
-	VPSLLD       $0x17, Y4, Y4
-	VPSLLD       $0x17, Y5, Y5
-	VMULPS       Y4, Y2, Y2
-	VMULPS       Y5, Y3, Y3
-	VADDPS       splat4000000040000000<>+0(SB), Y2, Y4
-	VADDPS       splat4000000040000000<>+0(SB), Y3, Y5
-	VDIVPS       Y4, Y2, Y4
-	VDIVPS       Y5, Y3, Y5
-	VMULPS       Y4, Y4, Y6
-	VMULPS       Y5, Y5, Y7
-	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y8
-	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y6, Y8
-	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y9
-	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y7, Y9
-	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y6, Y8
-	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y7, Y9
-	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y6, Y8
-	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y7, Y9
-	VFNMADD213PS Y2, Y6, Y8
-	VFNMADD213PS Y3, Y7, Y9
-	VFNMADD213PS Y2, Y8, Y4
-	VFNMADD213PS Y3, Y9, Y5
-	VSUBPS       Y4, Y1, Y1
-	VSUBPS       Y5, Y0, Y0
-	VMOVUPS      Y1, (R9)(AX*1)
-	VMOVUPS      Y0, 32(R9)(AX*1)
-	ADDQ         $+64, AX
+	VMULPS       32(R8)(AX*1), Y2, Y2
+	VMULPS       64(R8)(AX*1), Y3, Y3
+	VMULPS       96(R8)(AX*1), Y0, Y0
+	VANDPS       Y1, Y5, Y1
+	VANDPS       Y2, Y6, Y2
+	VANDPS       Y3, Y7, Y3
+	VANDPS       Y0, Y4, Y0
+	VMOVUPS      splat8000000080000000<>+0(SB), Y4
+	VORPS        (R8)(AX*1), Y4, Y5
+	VORPS        32(R8)(AX*1), Y4, Y6
+	VORPS        64(R8)(AX*1), Y4, Y7
+	VORPS        96(R8)(AX*1), Y4, Y4
+	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y8
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VMAXPS       Y7, Y8, Y7
+	VMAXPS       Y4, Y8, Y4
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y8
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y5, Y8
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y9
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y6, Y9
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y10
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y7, Y10
+	VMOVUPS      splat3fb8aa3b3fb8aa3b<>+0(SB), Y11
+	VFMADD213PS  splat4b4000bf4b4000bf<>+0(SB), Y4, Y11
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y8, Y12
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y9, Y13
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y10, Y14
+	VSUBPS       splat4b4000bf4b4000bf<>+0(SB), Y11, Y15
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y12, Y5
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y13, Y6
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y14, Y7
+	VFNMADD231PS splat3f3172183f317218<>+0(SB), Y15, Y4
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y5, Y12
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y6, Y13
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y7, Y14
+	VFNMADD132PS splatb102e308b102e308<>+0(SB), Y4, Y15
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y4
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y12, Y4
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y5
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y13, Y5
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y6
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y14, Y6
+	VMOVUPS      splat1ab6a1eb1ab6a1eb<>+0(SB), Y7
+	VFMADD213PS  splat1c0906021c090602<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1d2aaa741d2aaa74<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1e2aaa6e1e2aaa6e<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1f0000001f000000<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y15, Y7
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y12, Y4
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y13, Y5
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y14, Y6
+	VFMADD213PS  splat1f8000001f800000<>+0(SB), Y15, Y7
+	VPSLLD       $0x17, Y8, Y8
+	VPSLLD       $0x17, Y9, Y9
+	VPSLLD       $0x17, Y10, Y10
+	VPSLLD       $0x17, Y11, Y11
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y11, Y7, Y7
+	VADDPS       splat4000000040000000<>+0(SB), Y4, Y8
+	VADDPS       splat4000000040000000<>+0(SB), Y5, Y9
+	VADDPS       splat4000000040000000<>+0(SB), Y6, Y10
+	VADDPS       splat4000000040000000<>+0(SB), Y7, Y11
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VDIVPS       Y11, Y7, Y11
+	VMULPS       Y8, Y8, Y12
+	VMULPS       Y9, Y9, Y13
+	VMULPS       Y10, Y10, Y14
+	VMULPS       Y11, Y11, Y15
+	VMOVUPS      Y0, 32(SP)
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y0
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y12, Y0
+	VMOVUPS      Y3, 64(SP)
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y3
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y13, Y3
+	VMOVUPS      Y2, 96(SP)
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y2
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y14, Y2
+	VMOVUPS      Y1, 128(SP)
+	VMOVUPS      splat3e898fd53e898fd5<>+0(SB), Y1
+	VFMADD213PS  splat3e908ed03e908ed0<>+0(SB), Y15, Y1
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y12, Y0
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y13, Y3
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y14, Y2
+	VFMADD213PS  splat3eccd6db3eccd6db<>+0(SB), Y15, Y1
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y12, Y0
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y13, Y3
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y14, Y2
+	VFMADD213PS  splat3f2aaaa63f2aaaa6<>+0(SB), Y15, Y1
+	VFNMADD213PS Y4, Y12, Y0
+	VFNMADD213PS Y5, Y13, Y3
+	VFNMADD213PS Y6, Y14, Y2
+	VFNMADD213PS Y7, Y15, Y1
+	VFNMADD213PS Y4, Y0, Y8
+	VFNMADD213PS Y5, Y3, Y9
+	VFNMADD213PS Y6, Y2, Y10
+	VFNMADD213PS Y7, Y1, Y11
+	VMOVUPS      128(SP), Y0
+	VSUBPS       Y8, Y0, Y0
+	VMOVUPS      96(SP), Y1
+	VSUBPS       Y9, Y1, Y1
+	VMOVUPS      64(SP), Y2
+	VSUBPS       Y10, Y2, Y2
+	VMOVUPS      32(SP), Y3
+	VSUBPS       Y11, Y3, Y3
+	VMOVUPS      Y0, (R9)(AX*1)
+	VMOVUPS      Y1, 32(R9)(AX*1)
+	VMOVUPS      Y2, 64(R9)(AX*1)
+	VMOVUPS      Y3, 96(R9)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -13681,8 +15290,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMOVUPS      splat0000000000000000<>+0(SB), Y2
 	VCMPPS       $0x01, Y1, Y2, Y2
 	VANDPS       splat3f8000003f800000<>+0(SB), Y2, Y2
@@ -13752,7 +15363,7 @@ L2:
 
 // func mapBernoulliLogProbDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapBernoulliLogProbDouble(SB), NOSPLIT, $0-16
+TEXT ·mapBernoulliLogProbDouble(SB), NOSPLIT, $160-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -13761,9 +15372,10 @@ TEXT ·mapBernoulliLogProbDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
-	ANDQ    $-64, BX
+	ANDQ    $-128, BX
 	MOVQ    DX, SI
 	ANDQ    $-32, SI
 	MOVQ    16(AX), R10
@@ -13791,101 +15403,201 @@ L1:
 L4:
 	VMOVUPS      splat0000000000000000<>+0(SB), Y0
 	VCMPPD       $0x01, (R8)(AX*1), Y0, Y1
-	VCMPPD       $0x01, 32(R8)(AX*1), Y0, Y0
+	VCMPPD       $0x01, 32(R8)(AX*1), Y0, Y2
+	VCMPPD       $0x01, 64(R8)(AX*1), Y0, Y3
+	VCMPPD       $0x01, 96(R8)(AX*1), Y0, Y0
 	VANDPS       splat3ff0000000000000<>+0(SB), Y1, Y1
+	VANDPS       splat3ff0000000000000<>+0(SB), Y2, Y2
+	VANDPS       splat3ff0000000000000<>+0(SB), Y3, Y3
 	VANDPS       splat3ff0000000000000<>+0(SB), Y0, Y0
-	VMOVUPS      (DI)(AX*1), Y2
-	VSUBPD       Y1, Y2, Y1
-	VMOVUPS      32(DI)(AX*1), Y2
-	VSUBPD       Y0, Y2, Y0
-	VMOVUPS      splat0000000000000000<>+0(SB), Y2
-	VCMPPD       $0x04, Y1, Y2, Y3
-	VCMPPD       $0x04, Y0, Y2, Y2
+	VMOVUPS      (DI)(AX*1), Y4
+	VSUBPD       Y1, Y4, Y1
+	VMOVUPS      32(DI)(AX*1), Y4
+	VSUBPD       Y2, Y4, Y2
+	VMOVUPS      64(DI)(AX*1), Y4
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      96(DI)(AX*1), Y4
+	VSUBPD       Y0, Y4, Y0
+	VMOVUPS      splat0000000000000000<>+0(SB), Y4
+	VCMPPD       $0x04, Y1, Y4, Y5
+	VCMPPD       $0x04, Y2, Y4, Y6
+	VCMPPD       $0x04, Y3, Y4, Y7
+	VCMPPD       $0x04, Y0, Y4, Y4
 	VMULPD       (R8)(AX*1), Y1, Y1
-	VMULPD       32(R8)(AX*1), Y0, Y0
-	VANDPS       Y1, Y3, Y1
-	VANDPS       Y0, Y2, Y0
-	VMOVUPS      splat8000000000000000<>+0(SB), Y2
-	VORPS        (R8)(AX*1), Y2, Y3
-	VORPS        32(R8)(AX*1), Y2, Y2
-	VMOVUPS      splatc087500000000000<>+0(SB), Y4
-	VMAXPD       Y3, Y4, Y3
-	VMAXPD       Y2, Y4, Y2
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y4
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y3, Y4
-	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y5
-	VFMADD213PD  splat433800000000043f<>+0(SB), Y2, Y5
-	VSUBPD       splat433800000000043f<>+0(SB), Y4, Y6
-	VSUBPD       splat433800000000043f<>+0(SB), Y5, Y7
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y6, Y3
-	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y7, Y2
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y3, Y6
-	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y2, Y7
-	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y2
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y6, Y2
-	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y3
-	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3be0000000000000<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y7, Y3
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y6, Y2
-	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y7, Y3
-	VPSLLQ       $0x34, Y4, Y4
-	VPSLLQ       $0x34, Y5, Y5
-	VMULPD       Y4, Y2, Y2
-	VMULPD       Y5, Y3, Y3
-	VADDPD       splat4000000000000000<>+0(SB), Y2, Y4
-	VADDPD       splat4000000000000000<>+0(SB), Y3, Y5
-	VDIVPD       Y4, Y2, Y4
-	VDIVPD       Y5, Y3, Y5
-	VMULPD       Y4, Y4, Y6
-	VMULPD       Y5, Y5, Y7
-	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y8
-	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y6, Y8
-	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y9
-	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y7, Y9
-	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y6, Y8
-	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y7, Y9
-	VFNMADD213PD Y2, Y6, Y8
-	VFNMADD213PD Y3, Y7, Y9
-	VFNMADD213PD Y2, Y8, Y4
-	VFNMADD213PD Y3, Y9, Y5
-	VSUBPD       Y4, Y1, Y1
-	VSUBPD       Y5, Y0, Y0
-	VMOVUPS      Y1, (R9)(AX*1)
-	VMOVUPS      Y0, 32(R9)(AX*1)
-	ADDQ         $+64, AX
+	VMULPD       32(R8)(AX*1), Y2, Y2
+	VMULPD       64(R8)(AX*1), Y3, Y3
+	VMULPD       96(R8)(AX*1), Y0, Y0
+	VANDPS       Y1, Y5, Y1
+	VANDPS       Y2, Y6, Y2
+	VANDPS       Y3, Y7, Y3
+	VANDPS       Y0, Y4, Y0
+	VMOVUPS      splat8000000000000000<>+0(SB), Y4
+	VORPS        (R8)(AX*1), Y4, Y5
+	VORPS        32(R8)(AX*1), Y4, Y6
+	VORPS        64(R8)(AX*1), Y4, Y7
+	VORPS        96(R8)(AX*1), Y4, Y4
+	VMOVUPS      splatc087500000000000<>+0(SB), Y8
+	VMAXPD       Y5, Y8, Y5
+	VMAXPD       Y6, Y8, Y6
+	VMAXPD       Y7, Y8, Y7
+	VMAXPD       Y4, Y8, Y4
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y8
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y5, Y8
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y9
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y6, Y9
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y10
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y7, Y10
+	VMOVUPS      splat3ff71547652b82fe<>+0(SB), Y11
+	VFMADD213PD  splat433800000000043f<>+0(SB), Y4, Y11
+	VSUBPD       splat433800000000043f<>+0(SB), Y8, Y12
+	VSUBPD       splat433800000000043f<>+0(SB), Y9, Y13
+	VSUBPD       splat433800000000043f<>+0(SB), Y10, Y14
+	VSUBPD       splat433800000000043f<>+0(SB), Y11, Y15
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y12, Y5
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y13, Y6
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y14, Y7
+	VFNMADD231PD splat3fe62e42fefa39ef<>+0(SB), Y15, Y4
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y5, Y12
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y6, Y13
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y7, Y14
+	VFNMADD132PD splat3c7abc9e3b39803f<>+0(SB), Y4, Y15
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y4
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y12, Y4
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y5
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y13, Y5
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y6
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y14, Y6
+	VMOVUPS      splat3a21f7f7c3c5e32e<>+0(SB), Y7
+	VFMADD213PD  splat3a5af4e71a5813d4<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3a927e4d3eb7f83d<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3ac71de01f008d38<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3afa01a01a9fac1b<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3b2a01a01abfcb4f<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3b56c16c16c15a3f<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3b811111111100b6<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3ba5555555555557<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3bc5555555555557<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3be0000000000000<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y15, Y7
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y12, Y4
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y13, Y5
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y14, Y6
+	VFMADD213PD  splat3bf0000000000000<>+0(SB), Y15, Y7
+	VPSLLQ       $0x34, Y8, Y8
+	VPSLLQ       $0x34, Y9, Y9
+	VPSLLQ       $0x34, Y10, Y10
+	VPSLLQ       $0x34, Y11, Y11
+	VMULPD       Y8, Y4, Y4
+	VMULPD       Y9, Y5, Y5
+	VMULPD       Y10, Y6, Y6
+	VMULPD       Y11, Y7, Y7
+	VADDPD       splat4000000000000000<>+0(SB), Y4, Y8
+	VADDPD       splat4000000000000000<>+0(SB), Y5, Y9
+	VADDPD       splat4000000000000000<>+0(SB), Y6, Y10
+	VADDPD       splat4000000000000000<>+0(SB), Y7, Y11
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VDIVPD       Y11, Y7, Y11
+	VMULPD       Y8, Y8, Y12
+	VMULPD       Y9, Y9, Y13
+	VMULPD       Y10, Y10, Y14
+	VMULPD       Y11, Y11, Y15
+	VMOVUPS      Y0, 32(SP)
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y0
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y12, Y0
+	VMOVUPS      Y3, 64(SP)
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y3
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y13, Y3
+	VMOVUPS      Y2, 96(SP)
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y2
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y14, Y2
+	VMOVUPS      Y1, 128(SP)
+	VMOVUPS      splat3fc4b47d064692df<>+0(SB), Y1
+	VFMADD213PD  splat3fb683cdcbe7ce05<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fbeb9d2c98edad1<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fc10abbe14de6fa<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fc3b18be96500cc<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fc745cf03af88d4<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fcc71c7273cd4d3<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fd24924923d0cb1<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fd999999999a418<>+0(SB), Y15, Y1
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y12, Y0
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y13, Y3
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y14, Y2
+	VFMADD213PD  splat3fe5555555555555<>+0(SB), Y15, Y1
+	VFNMADD213PD Y4, Y12, Y0
+	VFNMADD213PD Y5, Y13, Y3
+	VFNMADD213PD Y6, Y14, Y2
+	VFNMADD213PD Y7, Y15, Y1
+	VFNMADD213PD Y4, Y0, Y8
+	VFNMADD213PD Y5, Y3, Y9
+	VFNMADD213PD Y6, Y2, Y10
+	VFNMADD213PD Y7, Y1, Y11
+	VMOVUPS      128(SP), Y0
+	VSUBPD       Y8, Y0, Y0
+	VMOVUPS      96(SP), Y1
+	VSUBPD       Y9, Y1, Y1
+	VMOVUPS      64(SP), Y2
+	VSUBPD       Y10, Y2, Y2
+	VMOVUPS      32(SP), Y3
+	VSUBPD       Y11, Y3, Y3
+	VMOVUPS      Y0, (R9)(AX*1)
+	VMOVUPS      Y1, 32(R9)(AX*1)
+	VMOVUPS      Y2, 64(R9)(AX*1)
+	VMOVUPS      Y3, 96(R9)(AX*1)
+	ADDQ         $+128, AX
 	CMPQ         AX, BX
 	JLT          L4
 
@@ -13951,8 +15663,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (DI)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R8)(AX*1), Y1, Y1
 	VMOVUPS      splat0000000000000000<>+0(SB), Y2
 	VCMPPD       $0x01, Y1, Y2, Y2
 	VANDPS       splat3ff0000000000000<>+0(SB), Y2, Y2
@@ -14027,7 +15741,7 @@ L2:
 
 // func mapBernoulliLogProbGradSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapBernoulliLogProbGradSingle(SB), NOSPLIT, $0-16
+TEXT ·mapBernoulliLogProbGradSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -14036,7 +15750,8 @@ TEXT ·mapBernoulliLogProbGradSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -14211,8 +15926,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R9)(AX*1), Y1, Y1
 	VORPS        splat8000000080000000<>+0(SB), Y1, Y2
 	VMOVUPS      splatc2d20000c2d20000<>+0(SB), Y3
 	VMAXPS       Y2, Y3, Y2
@@ -14235,7 +15952,8 @@ L5:
 	VADDPS       splat3f8000003f800000<>+0(SB), Y2, Y2
 	VDIVPS       Y2, Y1, Y1
 	VSUBPS       Y1, Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -14272,7 +15990,7 @@ L2:
 
 // func mapBernoulliLogProbGradDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapBernoulliLogProbGradDouble(SB), NOSPLIT, $0-16
+TEXT ·mapBernoulliLogProbGradDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -14281,7 +15999,8 @@ TEXT ·mapBernoulliLogProbGradDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -14486,8 +16205,10 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R9)(AX*1), Y1, Y1
 	VORPS        splat8000000000000000<>+0(SB), Y1, Y2
 	VMOVUPS      splatc087500000000000<>+0(SB), Y3
 	VMAXPD       Y2, Y3, Y2
@@ -14516,7 +16237,8 @@ L5:
 	VADDPD       splat3ff0000000000000<>+0(SB), Y2, Y2
 	VDIVPD       Y2, Y1, Y1
 	VSUBPD       Y1, Y0, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
 	VMULPD       Y1, Y0, Y0
 	TESTQ        $+16, DX
 	JZ           L8
@@ -14546,20 +16268,21 @@ L2:
 
 // func mapAddScaledSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapAddScaledSingle(SB), NOSPLIT, $0-16
+TEXT ·mapAddScaledSingle(SB), NOSPLIT, $32-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y14
-	VCVTSD2SS    X14, X14, X14
-	VBROADCASTSS X14, Y14
+	VBROADCASTSD (DX), Y15
+	VCVTSD2SS    X15, X15, X15
+	VBROADCASTSS X15, Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
 	ANDQ         $-128, BX
 	MOVQ         DX, SI
@@ -14588,13 +16311,13 @@ L1:
 
 L4:
 	VMOVUPS     (R8)(AX*1), Y0
-	VFMADD213PS (DI)(AX*1), Y14, Y0
+	VFMADD213PS (DI)(AX*1), Y15, Y0
 	VMOVUPS     32(R8)(AX*1), Y1
-	VFMADD213PS 32(DI)(AX*1), Y14, Y1
+	VFMADD213PS 32(DI)(AX*1), Y15, Y1
 	VMOVUPS     64(R8)(AX*1), Y2
-	VFMADD213PS 64(DI)(AX*1), Y14, Y2
+	VFMADD213PS 64(DI)(AX*1), Y15, Y2
 	VMOVUPS     96(R8)(AX*1), Y3
-	VFMADD213PS 96(DI)(AX*1), Y14, Y3
+	VFMADD213PS 96(DI)(AX*1), Y15, Y3
 	VMOVUPS     Y0, (R9)(AX*1)
 	VMOVUPS     Y1, 32(R9)(AX*1)
 	VMOVUPS     Y2, 64(R9)(AX*1)
@@ -14609,7 +16332,7 @@ L3:
 
 L6:
 	VMOVUPS     (R8)(AX*1), Y0
-	VFMADD213PS (DI)(AX*1), Y14, Y0
+	VFMADD213PS (DI)(AX*1), Y15, Y0
 	VMOVUPS     Y0, (R9)(AX*1)
 	ADDQ        $+32, AX
 	CMPQ        AX, SI
@@ -14618,9 +16341,11 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
-	VFMADD213PS  Y1, Y14, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
+	VFMADD213PS  Y1, Y15, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R9)(AX*1)
@@ -14655,18 +16380,19 @@ L2:
 
 // func mapAddScaledDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapAddScaledDouble(SB), NOSPLIT, $0-16
+TEXT ·mapAddScaledDouble(SB), NOSPLIT, $32-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y14
+	VBROADCASTSD (DX), Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x03, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
 	ANDQ         $-128, BX
 	MOVQ         DX, SI
@@ -14695,13 +16421,13 @@ L1:
 
 L4:
 	VMOVUPS     (R8)(AX*1), Y0
-	VFMADD213PD (DI)(AX*1), Y14, Y0
+	VFMADD213PD (DI)(AX*1), Y15, Y0
 	VMOVUPS     32(R8)(AX*1), Y1
-	VFMADD213PD 32(DI)(AX*1), Y14, Y1
+	VFMADD213PD 32(DI)(AX*1), Y15, Y1
 	VMOVUPS     64(R8)(AX*1), Y2
-	VFMADD213PD 64(DI)(AX*1), Y14, Y2
+	VFMADD213PD 64(DI)(AX*1), Y15, Y2
 	VMOVUPS     96(R8)(AX*1), Y3
-	VFMADD213PD 96(DI)(AX*1), Y14, Y3
+	VFMADD213PD 96(DI)(AX*1), Y15, Y3
 	VMOVUPS     Y0, (R9)(AX*1)
 	VMOVUPS     Y1, 32(R9)(AX*1)
 	VMOVUPS     Y2, 64(R9)(AX*1)
@@ -14716,7 +16442,7 @@ L3:
 
 L6:
 	VMOVUPS     (R8)(AX*1), Y0
-	VFMADD213PD (DI)(AX*1), Y14, Y0
+	VFMADD213PD (DI)(AX*1), Y15, Y0
 	VMOVUPS     Y0, (R9)(AX*1)
 	ADDQ        $+32, AX
 	CMPQ        AX, SI
@@ -14725,9 +16451,11 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMASKMOVPS   (R8)(AX*1), Y15, Y0
-	VMASKMOVPS   (DI)(AX*1), Y15, Y1
-	VFMADD213PD  Y1, Y14, Y0
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (DI)(AX*1), Y1, Y1
+	VFMADD213PD  Y1, Y15, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R9)(AX*1)
@@ -14755,84 +16483,85 @@ L2:
 
 // func mapAdamSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·mapAdamSingle(SB), NOSPLIT, $0-16
+TEXT ·mapAdamSingle(SB), NOSPLIT, $64-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y6
-	VCVTSD2SS    X6, X6, X6
-	VBROADCASTSS X6, Y6
-	VBROADCASTSD 8(DX), Y7
+	VBROADCASTSD (DX), Y7
 	VCVTSD2SS    X7, X7, X7
 	VBROADCASTSS X7, Y7
-	VBROADCASTSD 16(DX), Y8
+	VBROADCASTSD 8(DX), Y8
 	VCVTSD2SS    X8, X8, X8
 	VBROADCASTSS X8, Y8
-	VBROADCASTSD 24(DX), Y9
+	VBROADCASTSD 16(DX), Y9
 	VCVTSD2SS    X9, X9, X9
 	VBROADCASTSS X9, Y9
-	VBROADCASTSD 32(DX), Y10
+	VBROADCASTSD 24(DX), Y10
 	VCVTSD2SS    X10, X10, X10
 	VBROADCASTSS X10, Y10
-	VBROADCASTSD 40(DX), Y11
+	VBROADCASTSD 32(DX), Y11
 	VCVTSD2SS    X11, X11, X11
 	VBROADCASTSS X11, Y11
-	VBROADCASTSD 48(DX), Y12
+	VBROADCASTSD 40(DX), Y12
 	VCVTSD2SS    X12, X12, X12
 	VBROADCASTSS X12, Y12
-	VBROADCASTSD 56(DX), Y13
+	VBROADCASTSD 48(DX), Y13
 	VCVTSD2SS    X13, X13, X13
 	VBROADCASTSS X13, Y13
-	VBROADCASTSD 64(DX), Y14
+	VBROADCASTSD 56(DX), Y14
 	VCVTSD2SS    X14, X14, X14
 	VBROADCASTSS X14, Y14
+	VBROADCASTSD 64(DX), Y15
+	VCVTSD2SS    X15, X15, X15
+	VBROADCASTSS X15, Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
-	ANDQ         $-32, BX
+	ANDQ         $-64, BX
 	MOVQ         DX, SI
 	ANDQ         $-32, SI
-	MOVQ         16(AX), R13
+	MOVQ         16(AX), R14
 	MOVQ         t+8(FP), AX
 	ANDQ         24(CX), AX
 	IMULQ        16(CX), AX
 	ADDQ         (CX), AX
-	MOVQ         AX, SI
+	MOVQ         AX, DI
 	MOVQ         t+8(FP), AX
 	ANDQ         56(CX), AX
 	IMULQ        48(CX), AX
 	ADDQ         32(CX), AX
-	MOVQ         AX, DI
+	MOVQ         AX, R8
 	MOVQ         t+8(FP), AX
 	ANDQ         88(CX), AX
 	IMULQ        80(CX), AX
 	ADDQ         64(CX), AX
-	MOVQ         AX, R8
+	MOVQ         AX, R9
 	MOVQ         t+8(FP), AX
 	ANDQ         120(CX), AX
 	IMULQ        112(CX), AX
 	ADDQ         96(CX), AX
-	MOVQ         AX, R9
+	MOVQ         AX, R10
 	MOVQ         t+8(FP), AX
 	ANDQ         152(CX), AX
 	IMULQ        144(CX), AX
 	ADDQ         128(CX), AX
-	MOVQ         AX, R10
+	MOVQ         AX, R11
 	MOVQ         t+8(FP), AX
 	ANDQ         184(CX), AX
 	IMULQ        176(CX), AX
 	ADDQ         160(CX), AX
-	MOVQ         AX, R11
+	MOVQ         AX, R12
 	MOVQ         t+8(FP), AX
 	ANDQ         216(CX), AX
 	IMULQ        208(CX), AX
 	ADDQ         192(CX), AX
-	MOVQ         AX, R12
+	MOVQ         AX, R13
 
 L1:
 	XORQ AX, AX
@@ -14840,84 +16569,129 @@ L1:
 	JGE  L3
 
 L4:
-	VMULPS       (R9)(AX*1), Y6, Y0
-	VMULPS       Y8, Y0, Y1
-	VFMADD231PS  (DI)(AX*1), Y7, Y1
-	VMULPS       Y10, Y0, Y2
-	VMULPS       Y0, Y2, Y0
-	VFMADD231PS  (R8)(AX*1), Y9, Y0
-	VMULPS       Y12, Y0, Y2
-	VSQRTPS      Y2, Y2
-	VADDPS       Y13, Y2, Y2
-	VDIVPS       Y2, Y1, Y2
-	VMULPS       (SI)(AX*1), Y14, Y3
-	VFNMADD213PS Y3, Y11, Y2
-	VMOVUPS      Y2, (R10)(AX*1)
-	VMOVUPS      Y1, (R11)(AX*1)
-	VMOVUPS      Y0, (R12)(AX*1)
-	ADDQ         $+32, AX
+	VMULPS       (R10)(AX*1), Y7, Y0
+	VMULPS       32(R10)(AX*1), Y7, Y1
+	VMULPS       Y9, Y0, Y2
+	VMULPS       Y9, Y1, Y3
+	VFMADD231PS  (R8)(AX*1), Y8, Y2
+	VFMADD231PS  32(R8)(AX*1), Y8, Y3
+	VMULPS       Y11, Y0, Y4
+	VMULPS       Y11, Y1, Y5
+	VMULPS       Y0, Y4, Y0
+	VMULPS       Y1, Y5, Y1
+	VFMADD231PS  (R9)(AX*1), Y10, Y0
+	VFMADD231PS  32(R9)(AX*1), Y10, Y1
+	VMULPS       Y13, Y0, Y4
+	VMULPS       Y13, Y1, Y5
+	VSQRTPS      Y4, Y4
+	VSQRTPS      Y5, Y5
+	VADDPS       Y14, Y4, Y4
+	VADDPS       Y14, Y5, Y5
+	VDIVPS       Y4, Y2, Y4
+	VDIVPS       Y5, Y3, Y5
+	VMULPS       (DI)(AX*1), Y15, Y6
+	VMOVUPS      Y0, 32(SP)
+	VMULPS       32(DI)(AX*1), Y15, Y0
+	VFNMADD213PS Y6, Y12, Y4
+	VFNMADD213PS Y0, Y12, Y5
+	VMOVUPS      32(SP), Y0
+	VMOVUPS      Y4, (R11)(AX*1)
+	VMOVUPS      Y5, 32(R11)(AX*1)
+	VMOVUPS      Y2, (R12)(AX*1)
+	VMOVUPS      Y3, 32(R12)(AX*1)
+	VMOVUPS      Y0, (R13)(AX*1)
+	VMOVUPS      Y1, 32(R13)(AX*1)
+	ADDQ         $+64, AX
 	CMPQ         AX, BX
 	JLT          L4
 
 L3:
+	CMPQ AX, SI
+	JGE  L5
+
+L6:
+	VMULPS       (R10)(AX*1), Y7, Y0
+	VMULPS       Y9, Y0, Y1
+	VFMADD231PS  (R8)(AX*1), Y8, Y1
+	VMULPS       Y11, Y0, Y2
+	VMULPS       Y0, Y2, Y0
+	VFMADD231PS  (R9)(AX*1), Y10, Y0
+	VMULPS       Y13, Y0, Y2
+	VSQRTPS      Y2, Y2
+	VADDPS       Y14, Y2, Y2
+	VDIVPS       Y2, Y1, Y2
+	VMULPS       (DI)(AX*1), Y15, Y3
+	VFNMADD213PS Y3, Y12, Y2
+	VMOVUPS      Y2, (R11)(AX*1)
+	VMOVUPS      Y1, (R12)(AX*1)
+	VMOVUPS      Y0, (R13)(AX*1)
+	ADDQ         $+32, AX
+	CMPQ         AX, SI
+	JLT          L6
+
+L5:
 	TESTQ        $+31, DX
-	JZ           L5
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
-	VMULPS       Y6, Y1, Y1
-	VMULPS       Y8, Y1, Y2
-	VFMADD213PS  Y2, Y7, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y2
-	VMULPS       Y10, Y1, Y3
+	JZ           L7
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
+	VMULPS       Y7, Y1, Y1
+	VMULPS       Y9, Y1, Y2
+	VFMADD213PS  Y2, Y8, Y0
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R9)(AX*1), Y2, Y2
+	VMULPS       Y11, Y1, Y3
 	VMULPS       Y1, Y3, Y1
-	VFMADD213PS  Y1, Y9, Y2
-	VMULPS       Y12, Y2, Y1
+	VFMADD213PS  Y1, Y10, Y2
+	VMULPS       Y13, Y2, Y1
 	VSQRTPS      Y1, Y1
-	VADDPS       Y13, Y1, Y1
+	VADDPS       Y14, Y1, Y1
 	VDIVPS       Y1, Y0, Y1
-	VMASKMOVPS   (SI)(AX*1), Y15, Y3
-	VMULPS       Y14, Y3, Y3
-	VFNMADD213PS Y3, Y11, Y1
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (DI)(AX*1), Y3, Y3
+	VMULPS       Y15, Y3, Y3
+	VFNMADD213PS Y3, Y12, Y1
 	TESTQ        $+16, DX
-	JZ           L6
-	VMOVUPS      X1, (R10)(AX*1)
-	VMOVUPS      X0, (R11)(AX*1)
-	VMOVUPS      X2, (R12)(AX*1)
+	JZ           L8
+	VMOVUPS      X1, (R11)(AX*1)
+	VMOVUPS      X0, (R12)(AX*1)
+	VMOVUPS      X2, (R13)(AX*1)
 	ADDQ         $+16, AX
 	VEXTRACTF128 $0x01, Y1, X1
 	VEXTRACTF128 $0x01, Y0, X0
 	VEXTRACTF128 $0x01, Y2, X2
 
-L6:
+L8:
 	TESTQ   $+8, DX
-	JZ      L7
-	VMOVSD  X1, (R10)(AX*1)
-	VMOVSD  X0, (R11)(AX*1)
-	VMOVSD  X2, (R12)(AX*1)
+	JZ      L9
+	VMOVSD  X1, (R11)(AX*1)
+	VMOVSD  X0, (R12)(AX*1)
+	VMOVSD  X2, (R13)(AX*1)
 	ADDQ    $+8, AX
 	VPSRLDQ $0x08, X1, X1
 	VPSRLDQ $0x08, X0, X0
 	VPSRLDQ $0x08, X2, X2
 
-L7:
+L9:
 	TESTQ  $+4, DX
-	JZ     L8
-	VMOVSS X1, (R10)(AX*1)
-	VMOVSS X0, (R11)(AX*1)
-	VMOVSS X2, (R12)(AX*1)
+	JZ     L10
+	VMOVSS X1, (R11)(AX*1)
+	VMOVSS X0, (R12)(AX*1)
+	VMOVSS X2, (R13)(AX*1)
 	ADDQ   $+4, AX
 
-L8:
-L5:
-	DECQ R13
+L10:
+L7:
+	DECQ R14
 	JZ   L2
-	ADDQ 8(CX), SI
-	ADDQ 40(CX), DI
-	ADDQ 72(CX), R8
-	ADDQ 104(CX), R9
-	ADDQ 136(CX), R10
-	ADDQ 168(CX), R11
-	ADDQ 200(CX), R12
+	ADDQ 8(CX), DI
+	ADDQ 40(CX), R8
+	ADDQ 72(CX), R9
+	ADDQ 104(CX), R10
+	ADDQ 136(CX), R11
+	ADDQ 168(CX), R12
+	ADDQ 200(CX), R13
 	JMP  L1
 
 L2:
@@ -14926,66 +16700,67 @@ L2:
 
 // func mapAdamDouble(c *byte, t int)
 // Requires: AVX, FMA3
-TEXT ·mapAdamDouble(SB), NOSPLIT, $0-16
+TEXT ·mapAdamDouble(SB), NOSPLIT, $64-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
-	VBROADCASTSD (DX), Y6
-	VBROADCASTSD 8(DX), Y7
-	VBROADCASTSD 16(DX), Y8
-	VBROADCASTSD 24(DX), Y9
-	VBROADCASTSD 32(DX), Y10
-	VBROADCASTSD 40(DX), Y11
-	VBROADCASTSD 48(DX), Y12
-	VBROADCASTSD 56(DX), Y13
-	VBROADCASTSD 64(DX), Y14
+	VBROADCASTSD (DX), Y7
+	VBROADCASTSD 8(DX), Y8
+	VBROADCASTSD 16(DX), Y9
+	VBROADCASTSD 24(DX), Y10
+	VBROADCASTSD 32(DX), Y11
+	VBROADCASTSD 40(DX), Y12
+	VBROADCASTSD 48(DX), Y13
+	VBROADCASTSD 56(DX), Y14
+	VBROADCASTSD 64(DX), Y15
 	MOVQ         24(AX), DX
 	SHLQ         $0x03, DX
 	MOVQ         DX, SI
 	LEAQ         tailMasks<>+32(SB), BX
 	ANDQ         $+31, SI
 	SUBQ         SI, BX
-	VMOVUPS      (BX), Y15
+	VMOVUPS      (BX), Y0
+	VMOVUPS      Y0, (SP)
 	MOVQ         DX, BX
-	ANDQ         $-32, BX
+	ANDQ         $-64, BX
 	MOVQ         DX, SI
 	ANDQ         $-32, SI
-	MOVQ         16(AX), R13
+	MOVQ         16(AX), R14
 	MOVQ         t+8(FP), AX
 	ANDQ         24(CX), AX
 	IMULQ        16(CX), AX
 	ADDQ         (CX), AX
-	MOVQ         AX, SI
+	MOVQ         AX, DI
 	MOVQ         t+8(FP), AX
 	ANDQ         56(CX), AX
 	IMULQ        48(CX), AX
 	ADDQ         32(CX), AX
-	MOVQ         AX, DI
+	MOVQ         AX, R8
 	MOVQ         t+8(FP), AX
 	ANDQ         88(CX), AX
 	IMULQ        80(CX), AX
 	ADDQ         64(CX), AX
-	MOVQ         AX, R8
+	MOVQ         AX, R9
 	MOVQ         t+8(FP), AX
 	ANDQ         120(CX), AX
 	IMULQ        112(CX), AX
 	ADDQ         96(CX), AX
-	MOVQ         AX, R9
+	MOVQ         AX, R10
 	MOVQ         t+8(FP), AX
 	ANDQ         152(CX), AX
 	IMULQ        144(CX), AX
 	ADDQ         128(CX), AX
-	MOVQ         AX, R10
+	MOVQ         AX, R11
 	MOVQ         t+8(FP), AX
 	ANDQ         184(CX), AX
 	IMULQ        176(CX), AX
 	ADDQ         160(CX), AX
-	MOVQ         AX, R11
+	MOVQ         AX, R12
 	MOVQ         t+8(FP), AX
 	ANDQ         216(CX), AX
 	IMULQ        208(CX), AX
 	ADDQ         192(CX), AX
-	MOVQ         AX, R12
+	MOVQ         AX, R13
 
 L1:
 	XORQ AX, AX
@@ -14993,73 +16768,118 @@ L1:
 	JGE  L3
 
 L4:
-	VMULPD       (R9)(AX*1), Y6, Y0
-	VMULPD       Y8, Y0, Y1
-	VFMADD231PD  (DI)(AX*1), Y7, Y1
-	VMULPD       Y10, Y0, Y2
-	VMULPD       Y0, Y2, Y0
-	VFMADD231PD  (R8)(AX*1), Y9, Y0
-	VMULPD       Y12, Y0, Y2
-	VSQRTPD      Y2, Y2
-	VADDPD       Y13, Y2, Y2
-	VDIVPD       Y2, Y1, Y2
-	VMULPD       (SI)(AX*1), Y14, Y3
-	VFNMADD213PD Y3, Y11, Y2
-	VMOVUPS      Y2, (R10)(AX*1)
-	VMOVUPS      Y1, (R11)(AX*1)
-	VMOVUPS      Y0, (R12)(AX*1)
-	ADDQ         $+32, AX
+	VMULPD       (R10)(AX*1), Y7, Y0
+	VMULPD       32(R10)(AX*1), Y7, Y1
+	VMULPD       Y9, Y0, Y2
+	VMULPD       Y9, Y1, Y3
+	VFMADD231PD  (R8)(AX*1), Y8, Y2
+	VFMADD231PD  32(R8)(AX*1), Y8, Y3
+	VMULPD       Y11, Y0, Y4
+	VMULPD       Y11, Y1, Y5
+	VMULPD       Y0, Y4, Y0
+	VMULPD       Y1, Y5, Y1
+	VFMADD231PD  (R9)(AX*1), Y10, Y0
+	VFMADD231PD  32(R9)(AX*1), Y10, Y1
+	VMULPD       Y13, Y0, Y4
+	VMULPD       Y13, Y1, Y5
+	VSQRTPD      Y4, Y4
+	VSQRTPD      Y5, Y5
+	VADDPD       Y14, Y4, Y4
+	VADDPD       Y14, Y5, Y5
+	VDIVPD       Y4, Y2, Y4
+	VDIVPD       Y5, Y3, Y5
+	VMULPD       (DI)(AX*1), Y15, Y6
+	VMOVUPS      Y0, 32(SP)
+	VMULPD       32(DI)(AX*1), Y15, Y0
+	VFNMADD213PD Y6, Y12, Y4
+	VFNMADD213PD Y0, Y12, Y5
+	VMOVUPS      32(SP), Y0
+	VMOVUPS      Y4, (R11)(AX*1)
+	VMOVUPS      Y5, 32(R11)(AX*1)
+	VMOVUPS      Y2, (R12)(AX*1)
+	VMOVUPS      Y3, 32(R12)(AX*1)
+	VMOVUPS      Y0, (R13)(AX*1)
+	VMOVUPS      Y1, 32(R13)(AX*1)
+	ADDQ         $+64, AX
 	CMPQ         AX, BX
 	JLT          L4
 
 L3:
+	CMPQ AX, SI
+	JGE  L5
+
+L6:
+	VMULPD       (R10)(AX*1), Y7, Y0
+	VMULPD       Y9, Y0, Y1
+	VFMADD231PD  (R8)(AX*1), Y8, Y1
+	VMULPD       Y11, Y0, Y2
+	VMULPD       Y0, Y2, Y0
+	VFMADD231PD  (R9)(AX*1), Y10, Y0
+	VMULPD       Y13, Y0, Y2
+	VSQRTPD      Y2, Y2
+	VADDPD       Y14, Y2, Y2
+	VDIVPD       Y2, Y1, Y2
+	VMULPD       (DI)(AX*1), Y15, Y3
+	VFNMADD213PD Y3, Y12, Y2
+	VMOVUPS      Y2, (R11)(AX*1)
+	VMOVUPS      Y1, (R12)(AX*1)
+	VMOVUPS      Y0, (R13)(AX*1)
+	ADDQ         $+32, AX
+	CMPQ         AX, SI
+	JLT          L6
+
+L5:
 	TESTQ        $+31, DX
-	JZ           L5
-	VMASKMOVPS   (DI)(AX*1), Y15, Y0
-	VMASKMOVPS   (R9)(AX*1), Y15, Y1
-	VMULPD       Y6, Y1, Y1
-	VMULPD       Y8, Y1, Y2
-	VFMADD213PD  Y2, Y7, Y0
-	VMASKMOVPS   (R8)(AX*1), Y15, Y2
-	VMULPD       Y10, Y1, Y3
+	JZ           L7
+	VMOVUPS      (SP), Y0
+	VMASKMOVPS   (R8)(AX*1), Y0, Y0
+	VMOVUPS      (SP), Y1
+	VMASKMOVPS   (R10)(AX*1), Y1, Y1
+	VMULPD       Y7, Y1, Y1
+	VMULPD       Y9, Y1, Y2
+	VFMADD213PD  Y2, Y8, Y0
+	VMOVUPS      (SP), Y2
+	VMASKMOVPS   (R9)(AX*1), Y2, Y2
+	VMULPD       Y11, Y1, Y3
 	VMULPD       Y1, Y3, Y1
-	VFMADD213PD  Y1, Y9, Y2
-	VMULPD       Y12, Y2, Y1
+	VFMADD213PD  Y1, Y10, Y2
+	VMULPD       Y13, Y2, Y1
 	VSQRTPD      Y1, Y1
-	VADDPD       Y13, Y1, Y1
+	VADDPD       Y14, Y1, Y1
 	VDIVPD       Y1, Y0, Y1
-	VMASKMOVPS   (SI)(AX*1), Y15, Y3
-	VMULPD       Y14, Y3, Y3
-	VFNMADD213PD Y3, Y11, Y1
+	VMOVUPS      (SP), Y3
+	VMASKMOVPS   (DI)(AX*1), Y3, Y3
+	VMULPD       Y15, Y3, Y3
+	VFNMADD213PD Y3, Y12, Y1
 	TESTQ        $+16, DX
-	JZ           L6
-	VMOVUPS      X1, (R10)(AX*1)
-	VMOVUPS      X0, (R11)(AX*1)
-	VMOVUPS      X2, (R12)(AX*1)
+	JZ           L8
+	VMOVUPS      X1, (R11)(AX*1)
+	VMOVUPS      X0, (R12)(AX*1)
+	VMOVUPS      X2, (R13)(AX*1)
 	ADDQ         $+16, AX
 	VEXTRACTF128 $0x01, Y1, X1
 	VEXTRACTF128 $0x01, Y0, X0
 	VEXTRACTF128 $0x01, Y2, X2
 
-L6:
+L8:
 	TESTQ  $+8, DX
-	JZ     L7
-	VMOVSD X1, (R10)(AX*1)
-	VMOVSD X0, (R11)(AX*1)
-	VMOVSD X2, (R12)(AX*1)
+	JZ     L9
+	VMOVSD X1, (R11)(AX*1)
+	VMOVSD X0, (R12)(AX*1)
+	VMOVSD X2, (R13)(AX*1)
 	ADDQ   $+8, AX
 
+L9:
 L7:
-L5:
-	DECQ R13
+	DECQ R14
 	JZ   L2
-	ADDQ 8(CX), SI
-	ADDQ 40(CX), DI
-	ADDQ 72(CX), R8
-	ADDQ 104(CX), R9
-	ADDQ 136(CX), R10
-	ADDQ 168(CX), R11
-	ADDQ 200(CX), R12
+	ADDQ 8(CX), DI
+	ADDQ 40(CX), R8
+	ADDQ 72(CX), R9
+	ADDQ 104(CX), R10
+	ADDQ 136(CX), R11
+	ADDQ 168(CX), R12
+	ADDQ 200(CX), R13
 	JMP  L1
 
 L2:
@@ -15068,7 +16888,7 @@ L2:
 
 // func mapSpreadSingle(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSpreadSingle(SB), NOSPLIT, $0-16
+TEXT ·mapSpreadSingle(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -15077,7 +16897,8 @@ TEXT ·mapSpreadSingle(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -15095,13 +16916,13 @@ TEXT ·mapSpreadSingle(SB), NOSPLIT, $0-16
 	MOVQ    AX, R8
 
 L1:
-	VBROADCASTSS (DI), Y14
+	VBROADCASTSS (DI), Y15
 	XORQ         AX, AX
 	CMPQ         AX, BX
 	JGE          L3
 
 L4:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (R8)(AX*1)
 	VMOVUPS Y0, 32(R8)(AX*1)
 	VMOVUPS Y0, 64(R8)(AX*1)
@@ -15115,7 +16936,7 @@ L3:
 	JGE  L5
 
 L6:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (R8)(AX*1)
 	ADDQ    $+32, AX
 	CMPQ    AX, SI
@@ -15124,7 +16945,7 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMOVUPS      Y14, Y0
+	VMOVUPS      Y15, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -15158,7 +16979,7 @@ L2:
 
 // func mapSpreadDouble(c *byte, t int)
 // Requires: AVX
-TEXT ·mapSpreadDouble(SB), NOSPLIT, $0-16
+TEXT ·mapSpreadDouble(SB), NOSPLIT, $32-16
 	MOVQ    c+0(FP), AX
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
@@ -15167,7 +16988,8 @@ TEXT ·mapSpreadDouble(SB), NOSPLIT, $0-16
 	LEAQ    tailMasks<>+32(SB), BX
 	ANDQ    $+31, SI
 	SUBQ    SI, BX
-	VMOVUPS (BX), Y15
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, (SP)
 	MOVQ    DX, BX
 	ANDQ    $-128, BX
 	MOVQ    DX, SI
@@ -15185,13 +17007,13 @@ TEXT ·mapSpreadDouble(SB), NOSPLIT, $0-16
 	MOVQ    AX, R8
 
 L1:
-	VBROADCASTSD (DI), Y14
+	VBROADCASTSD (DI), Y15
 	XORQ         AX, AX
 	CMPQ         AX, BX
 	JGE          L3
 
 L4:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (R8)(AX*1)
 	VMOVUPS Y0, 32(R8)(AX*1)
 	VMOVUPS Y0, 64(R8)(AX*1)
@@ -15205,7 +17027,7 @@ L3:
 	JGE  L5
 
 L6:
-	VMOVUPS Y14, Y0
+	VMOVUPS Y15, Y0
 	VMOVUPS Y0, (R8)(AX*1)
 	ADDQ    $+32, AX
 	CMPQ    AX, SI
@@ -15214,7 +17036,7 @@ L6:
 L5:
 	TESTQ        $+31, DX
 	JZ           L7
-	VMOVUPS      Y14, Y0
+	VMOVUPS      Y15, Y0
 	TESTQ        $+16, DX
 	JZ           L8
 	VMOVUPS      X0, (R8)(AX*1)
@@ -20845,25 +22667,25 @@ TEXT ·maxRowsSingle(SB), NOSPLIT, $0-16
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x02, DX
-	MOVQ    t+8(FP), BX
-	ANDQ    24(CX), BX
-	IMULQ   16(CX), BX
-	ADDQ    (CX), BX
 	MOVQ    t+8(FP), SI
-	ANDQ    56(CX), SI
-	IMULQ   48(CX), SI
-	ADDQ    32(CX), SI
+	ANDQ    24(CX), SI
+	IMULQ   16(CX), SI
+	ADDQ    (CX), SI
 	MOVQ    t+8(FP), DI
-	ANDQ    88(CX), DI
-	IMULQ   80(CX), DI
-	ADDQ    64(CX), DI
-	MOVQ    8(CX), R8
-	LEAQ    (R8)(R8*2), CX
-	MOVQ    DX, R10
-	LEAQ    tailMasks<>+32(SB), R9
-	ANDQ    $+31, R10
-	SUBQ    R10, R9
-	VMOVUPS (R9), Y15
+	ANDQ    56(CX), DI
+	IMULQ   48(CX), DI
+	ADDQ    32(CX), DI
+	MOVQ    t+8(FP), R8
+	ANDQ    88(CX), R8
+	IMULQ   80(CX), R8
+	ADDQ    64(CX), R8
+	MOVQ    8(CX), R9
+	LEAQ    (R9)(R9*2), BX
+	MOVQ    DX, R11
+	LEAQ    tailMasks<>+32(SB), R10
+	ANDQ    $+31, R11
+	SUBQ    R11, R10
+	VMOVUPS (R10), Y15
 	VMOVUPS splatff800000ff800000<>+0(SB), Y7
 	CMPQ    DX, $+128
 	JLT     L1
@@ -20873,96 +22695,116 @@ L2:
 	VMOVUPS Y7, Y1
 	VMOVUPS Y7, Y2
 	VMOVUPS Y7, Y3
-	MOVQ    BX, R9
-	MOVQ    16(AX), R10
-	CMPQ    R10, $+1
+	MOVQ    SI, R10
+	MOVQ    16(AX), R11
+	CMPQ    R11, $+1
 	JLT     L3
 
 L4:
-	VMOVUPS (R9), Y4
+	VMOVUPS (R10), Y4
 	VCMPPS  $0x03, Y4, Y0, Y6
 	VMAXPS  Y4, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	VMOVUPS 32(R9), Y4
+	VMOVUPS 32(R10), Y4
 	VCMPPS  $0x03, Y4, Y1, Y6
 	VMAXPS  Y4, Y1, Y1
 	VORPS   Y6, Y1, Y1
-	VMOVUPS 64(R9), Y4
+	VMOVUPS 64(R10), Y4
 	VCMPPS  $0x03, Y4, Y2, Y6
 	VMAXPS  Y4, Y2, Y2
 	VORPS   Y6, Y2, Y2
-	VMOVUPS 96(R9), Y4
+	VMOVUPS 96(R10), Y4
 	VCMPPS  $0x03, Y4, Y3, Y6
 	VMAXPS  Y4, Y3, Y3
 	VORPS   Y6, Y3, Y3
-	ADDQ    R8, R9
-	SUBQ    $+1, R10
-	CMPQ    R10, $+1
+	ADDQ    R9, R10
+	SUBQ    $+1, R11
+	CMPQ    R11, $+1
 	JGE     L4
 
 L3:
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	ADDQ    $+128, BX
+	CMPQ    64(CX), $+0
+	JEQ     L5
+	VMOVUPS (R8), Y4
+	VCMPPS  $0x03, Y4, Y0, Y6
+	VMAXPS  Y4, Y0, Y0
+	VORPS   Y6, Y0, Y0
+	VMOVUPS 32(R8), Y4
+	VCMPPS  $0x03, Y4, Y1, Y6
+	VMAXPS  Y4, Y1, Y1
+	VORPS   Y6, Y1, Y1
+	VMOVUPS 64(R8), Y4
+	VCMPPS  $0x03, Y4, Y2, Y6
+	VMAXPS  Y4, Y2, Y2
+	VORPS   Y6, Y2, Y2
+	VMOVUPS 96(R8), Y4
+	VCMPPS  $0x03, Y4, Y3, Y6
+	VMAXPS  Y4, Y3, Y3
+	VORPS   Y6, Y3, Y3
+
+L5:
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
 	ADDQ    $+128, SI
 	ADDQ    $+128, DI
+	ADDQ    $+128, R8
 	SUBQ    $+128, DX
 	CMPQ    DX, $+128
 	JGE     L2
 
 L1:
 	CMPQ DX, $+32
-	JLT  L5
+	JLT  L6
 
-L6:
+L7:
 	VMOVUPS Y7, Y0
 	VMOVUPS Y7, Y1
 	VMOVUPS Y7, Y2
 	VMOVUPS Y7, Y3
-	MOVQ    BX, R9
-	MOVQ    16(AX), R10
-	CMPQ    R10, $+4
-	JLT     L7
+	MOVQ    SI, R10
+	MOVQ    16(AX), R11
+	CMPQ    R11, $+4
+	JLT     L8
 
-L8:
-	VMOVUPS (R9), Y4
+L9:
+	VMOVUPS (R10), Y4
 	VCMPPS  $0x03, Y4, Y0, Y6
 	VMAXPS  Y4, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	VMOVUPS (R9)(R8*1), Y4
+	VMOVUPS (R10)(R9*1), Y4
 	VCMPPS  $0x03, Y4, Y1, Y6
 	VMAXPS  Y4, Y1, Y1
 	VORPS   Y6, Y1, Y1
-	VMOVUPS (R9)(R8*2), Y4
+	VMOVUPS (R10)(R9*2), Y4
 	VCMPPS  $0x03, Y4, Y2, Y6
 	VMAXPS  Y4, Y2, Y2
 	VORPS   Y6, Y2, Y2
-	VMOVUPS (R9)(CX*1), Y4
+	VMOVUPS (R10)(BX*1), Y4
 	VCMPPS  $0x03, Y4, Y3, Y6
 	VMAXPS  Y4, Y3, Y3
 	VORPS   Y6, Y3, Y3
-	LEAQ    (R9)(R8*4), R9
-	SUBQ    $+4, R10
-	CMPQ    R10, $+4
-	JGE     L8
+	LEAQ    (R10)(R9*4), R10
+	SUBQ    $+4, R11
+	CMPQ    R11, $+4
+	JGE     L9
 
-L7:
-	CMPQ R10, $+1
-	JLT  L9
+L8:
+	CMPQ R11, $+1
+	JLT  L10
 
-L10:
-	VMOVUPS (R9), Y4
+L11:
+	VMOVUPS (R10), Y4
 	VCMPPS  $0x03, Y4, Y0, Y6
 	VMAXPS  Y4, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	LEAQ    (R9)(R8*1), R9
-	SUBQ    $+1, R10
-	CMPQ    R10, $+1
-	JGE     L10
+	LEAQ    (R10)(R9*1), R10
+	SUBQ    $+1, R11
+	CMPQ    R11, $+1
+	JGE     L11
 
-L9:
+L10:
 	VCMPPS  $0x03, Y1, Y0, Y6
 	VMAXPS  Y1, Y0, Y0
 	VORPS   Y6, Y0, Y0
@@ -20972,92 +22814,109 @@ L9:
 	VCMPPS  $0x03, Y2, Y0, Y6
 	VMAXPS  Y2, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	VMOVUPS Y0, (SI)
-	ADDQ    $+32, BX
+	CMPQ    64(CX), $+0
+	JEQ     L12
+	VMOVUPS (R8), Y4
+	VCMPPS  $0x03, Y4, Y0, Y6
+	VMAXPS  Y4, Y0, Y0
+	VORPS   Y6, Y0, Y0
+
+L12:
+	VMOVUPS Y0, (DI)
 	ADDQ    $+32, SI
 	ADDQ    $+32, DI
+	ADDQ    $+32, R8
 	SUBQ    $+32, DX
 	CMPQ    DX, $+32
-	JGE     L6
+	JGE     L7
 
-L5:
+L6:
 	TESTQ   $+31, DX
-	JZ      L11
+	JZ      L13
 	VMOVUPS Y7, Y0
 	VMOVUPS Y7, Y1
 	VMOVUPS Y7, Y2
 	VMOVUPS Y7, Y3
 	MOVQ    16(AX), AX
 	CMPQ    AX, $+4
-	JLT     L12
+	JLT     L14
 
-L13:
-	VMASKMOVPS (BX), Y15, Y4
+L15:
+	VMASKMOVPS (SI), Y15, Y4
 	VCMPPS     $0x03, Y4, Y0, Y6
 	VMAXPS     Y4, Y0, Y0
 	VORPS      Y6, Y0, Y0
-	VMASKMOVPS (BX)(R8*1), Y15, Y4
+	VMASKMOVPS (SI)(R9*1), Y15, Y4
 	VCMPPS     $0x03, Y4, Y1, Y6
 	VMAXPS     Y4, Y1, Y1
 	VORPS      Y6, Y1, Y1
-	VMASKMOVPS (BX)(R8*2), Y15, Y4
+	VMASKMOVPS (SI)(R9*2), Y15, Y4
 	VCMPPS     $0x03, Y4, Y2, Y6
 	VMAXPS     Y4, Y2, Y2
 	VORPS      Y6, Y2, Y2
-	VMASKMOVPS (BX)(CX*1), Y15, Y4
+	VMASKMOVPS (SI)(BX*1), Y15, Y4
 	VCMPPS     $0x03, Y4, Y3, Y6
 	VMAXPS     Y4, Y3, Y3
 	VORPS      Y6, Y3, Y3
-	LEAQ       (BX)(R8*4), BX
+	LEAQ       (SI)(R9*4), SI
 	SUBQ       $+4, AX
 	CMPQ       AX, $+4
-	JGE        L13
-
-L12:
-	CMPQ AX, $+1
-	JLT  L14
-
-L15:
-	VMASKMOVPS (BX), Y15, Y4
-	VCMPPS     $0x03, Y4, Y0, Y6
-	VMAXPS     Y4, Y0, Y0
-	VORPS      Y6, Y0, Y0
-	LEAQ       (BX)(R8*1), BX
-	SUBQ       $+1, AX
-	CMPQ       AX, $+1
 	JGE        L15
 
 L14:
-	VCMPPS       $0x03, Y1, Y0, Y6
-	VMAXPS       Y1, Y0, Y0
-	VORPS        Y6, Y0, Y0
-	VCMPPS       $0x03, Y3, Y2, Y6
-	VMAXPS       Y3, Y2, Y2
-	VORPS        Y6, Y2, Y2
-	VCMPPS       $0x03, Y2, Y0, Y6
-	VMAXPS       Y2, Y0, Y0
-	VORPS        Y6, Y0, Y0
-	TESTQ        $+16, DX
-	JZ           L16
-	VMOVUPS      X0, (SI)
-	ADDQ         $+16, SI
-	VEXTRACTF128 $0x01, Y0, X0
-
-L16:
-	TESTQ   $+8, DX
-	JZ      L17
-	VMOVSD  X0, (SI)
-	ADDQ    $+8, SI
-	VPSRLDQ $0x08, X0, X0
+	CMPQ AX, $+1
+	JLT  L16
 
 L17:
-	TESTQ  $+4, DX
-	JZ     L18
-	VMOVSS X0, (SI)
-	ADDQ   $+4, SI
+	VMASKMOVPS (SI), Y15, Y4
+	VCMPPS     $0x03, Y4, Y0, Y6
+	VMAXPS     Y4, Y0, Y0
+	VORPS      Y6, Y0, Y0
+	LEAQ       (SI)(R9*1), SI
+	SUBQ       $+1, AX
+	CMPQ       AX, $+1
+	JGE        L17
+
+L16:
+	VCMPPS     $0x03, Y1, Y0, Y6
+	VMAXPS     Y1, Y0, Y0
+	VORPS      Y6, Y0, Y0
+	VCMPPS     $0x03, Y3, Y2, Y6
+	VMAXPS     Y3, Y2, Y2
+	VORPS      Y6, Y2, Y2
+	VCMPPS     $0x03, Y2, Y0, Y6
+	VMAXPS     Y2, Y0, Y0
+	VORPS      Y6, Y0, Y0
+	CMPQ       64(CX), $+0
+	JEQ        L18
+	VMASKMOVPS (R8), Y15, Y4
+	VBLENDVPS  Y15, Y4, Y7, Y4
+	VCMPPS     $0x03, Y4, Y0, Y6
+	VMAXPS     Y4, Y0, Y0
+	VORPS      Y6, Y0, Y0
 
 L18:
-L11:
+	TESTQ        $+16, DX
+	JZ           L19
+	VMOVUPS      X0, (DI)
+	ADDQ         $+16, DI
+	VEXTRACTF128 $0x01, Y0, X0
+
+L19:
+	TESTQ   $+8, DX
+	JZ      L20
+	VMOVSD  X0, (DI)
+	ADDQ    $+8, DI
+	VPSRLDQ $0x08, X0, X0
+
+L20:
+	TESTQ  $+4, DX
+	JZ     L21
+	VMOVSS X0, (DI)
+	ADDQ   $+4, DI
+
+L21:
+L13:
 	VZEROUPPER
 	RET
 
@@ -21068,25 +22927,25 @@ TEXT ·maxRowsDouble(SB), NOSPLIT, $0-16
 	MOVQ    48(AX), CX
 	MOVQ    24(AX), DX
 	SHLQ    $0x03, DX
-	MOVQ    t+8(FP), BX
-	ANDQ    24(CX), BX
-	IMULQ   16(CX), BX
-	ADDQ    (CX), BX
 	MOVQ    t+8(FP), SI
-	ANDQ    56(CX), SI
-	IMULQ   48(CX), SI
-	ADDQ    32(CX), SI
+	ANDQ    24(CX), SI
+	IMULQ   16(CX), SI
+	ADDQ    (CX), SI
 	MOVQ    t+8(FP), DI
-	ANDQ    88(CX), DI
-	IMULQ   80(CX), DI
-	ADDQ    64(CX), DI
-	MOVQ    8(CX), R8
-	LEAQ    (R8)(R8*2), CX
-	MOVQ    DX, R10
-	LEAQ    tailMasks<>+32(SB), R9
-	ANDQ    $+31, R10
-	SUBQ    R10, R9
-	VMOVUPS (R9), Y15
+	ANDQ    56(CX), DI
+	IMULQ   48(CX), DI
+	ADDQ    32(CX), DI
+	MOVQ    t+8(FP), R8
+	ANDQ    88(CX), R8
+	IMULQ   80(CX), R8
+	ADDQ    64(CX), R8
+	MOVQ    8(CX), R9
+	LEAQ    (R9)(R9*2), BX
+	MOVQ    DX, R11
+	LEAQ    tailMasks<>+32(SB), R10
+	ANDQ    $+31, R11
+	SUBQ    R11, R10
+	VMOVUPS (R10), Y15
 	VMOVUPS splatfff0000000000000<>+0(SB), Y7
 	CMPQ    DX, $+128
 	JLT     L1
@@ -21096,96 +22955,116 @@ L2:
 	VMOVUPS Y7, Y1
 	VMOVUPS Y7, Y2
 	VMOVUPS Y7, Y3
-	MOVQ    BX, R9
-	MOVQ    16(AX), R10
-	CMPQ    R10, $+1
+	MOVQ    SI, R10
+	MOVQ    16(AX), R11
+	CMPQ    R11, $+1
 	JLT     L3
 
 L4:
-	VMOVUPS (R9), Y4
+	VMOVUPS (R10), Y4
 	VCMPPD  $0x03, Y4, Y0, Y6
 	VMAXPD  Y4, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	VMOVUPS 32(R9), Y4
+	VMOVUPS 32(R10), Y4
 	VCMPPD  $0x03, Y4, Y1, Y6
 	VMAXPD  Y4, Y1, Y1
 	VORPS   Y6, Y1, Y1
-	VMOVUPS 64(R9), Y4
+	VMOVUPS 64(R10), Y4
 	VCMPPD  $0x03, Y4, Y2, Y6
 	VMAXPD  Y4, Y2, Y2
 	VORPS   Y6, Y2, Y2
-	VMOVUPS 96(R9), Y4
+	VMOVUPS 96(R10), Y4
 	VCMPPD  $0x03, Y4, Y3, Y6
 	VMAXPD  Y4, Y3, Y3
 	VORPS   Y6, Y3, Y3
-	ADDQ    R8, R9
-	SUBQ    $+1, R10
-	CMPQ    R10, $+1
+	ADDQ    R9, R10
+	SUBQ    $+1, R11
+	CMPQ    R11, $+1
 	JGE     L4
 
 L3:
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	ADDQ    $+128, BX
+	CMPQ    64(CX), $+0
+	JEQ     L5
+	VMOVUPS (R8), Y4
+	VCMPPD  $0x03, Y4, Y0, Y6
+	VMAXPD  Y4, Y0, Y0
+	VORPS   Y6, Y0, Y0
+	VMOVUPS 32(R8), Y4
+	VCMPPD  $0x03, Y4, Y1, Y6
+	VMAXPD  Y4, Y1, Y1
+	VORPS   Y6, Y1, Y1
+	VMOVUPS 64(R8), Y4
+	VCMPPD  $0x03, Y4, Y2, Y6
+	VMAXPD  Y4, Y2, Y2
+	VORPS   Y6, Y2, Y2
+	VMOVUPS 96(R8), Y4
+	VCMPPD  $0x03, Y4, Y3, Y6
+	VMAXPD  Y4, Y3, Y3
+	VORPS   Y6, Y3, Y3
+
+L5:
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
 	ADDQ    $+128, SI
 	ADDQ    $+128, DI
+	ADDQ    $+128, R8
 	SUBQ    $+128, DX
 	CMPQ    DX, $+128
 	JGE     L2
 
 L1:
 	CMPQ DX, $+32
-	JLT  L5
+	JLT  L6
 
-L6:
+L7:
 	VMOVUPS Y7, Y0
 	VMOVUPS Y7, Y1
 	VMOVUPS Y7, Y2
 	VMOVUPS Y7, Y3
-	MOVQ    BX, R9
-	MOVQ    16(AX), R10
-	CMPQ    R10, $+4
-	JLT     L7
+	MOVQ    SI, R10
+	MOVQ    16(AX), R11
+	CMPQ    R11, $+4
+	JLT     L8
 
-L8:
-	VMOVUPS (R9), Y4
+L9:
+	VMOVUPS (R10), Y4
 	VCMPPD  $0x03, Y4, Y0, Y6
 	VMAXPD  Y4, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	VMOVUPS (R9)(R8*1), Y4
+	VMOVUPS (R10)(R9*1), Y4
 	VCMPPD  $0x03, Y4, Y1, Y6
 	VMAXPD  Y4, Y1, Y1
 	VORPS   Y6, Y1, Y1
-	VMOVUPS (R9)(R8*2), Y4
+	VMOVUPS (R10)(R9*2), Y4
 	VCMPPD  $0x03, Y4, Y2, Y6
 	VMAXPD  Y4, Y2, Y2
 	VORPS   Y6, Y2, Y2
-	VMOVUPS (R9)(CX*1), Y4
+	VMOVUPS (R10)(BX*1), Y4
 	VCMPPD  $0x03, Y4, Y3, Y6
 	VMAXPD  Y4, Y3, Y3
 	VORPS   Y6, Y3, Y3
-	LEAQ    (R9)(R8*4), R9
-	SUBQ    $+4, R10
-	CMPQ    R10, $+4
-	JGE     L8
+	LEAQ    (R10)(R9*4), R10
+	SUBQ    $+4, R11
+	CMPQ    R11, $+4
+	JGE     L9
 
-L7:
-	CMPQ R10, $+1
-	JLT  L9
+L8:
+	CMPQ R11, $+1
+	JLT  L10
 
-L10:
-	VMOVUPS (R9), Y4
+L11:
+	VMOVUPS (R10), Y4
 	VCMPPD  $0x03, Y4, Y0, Y6
 	VMAXPD  Y4, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	LEAQ    (R9)(R8*1), R9
-	SUBQ    $+1, R10
-	CMPQ    R10, $+1
-	JGE     L10
+	LEAQ    (R10)(R9*1), R10
+	SUBQ    $+1, R11
+	CMPQ    R11, $+1
+	JGE     L11
 
-L9:
+L10:
 	VCMPPD  $0x03, Y1, Y0, Y6
 	VMAXPD  Y1, Y0, Y0
 	VORPS   Y6, Y0, Y0
@@ -21195,85 +23074,102 @@ L9:
 	VCMPPD  $0x03, Y2, Y0, Y6
 	VMAXPD  Y2, Y0, Y0
 	VORPS   Y6, Y0, Y0
-	VMOVUPS Y0, (SI)
-	ADDQ    $+32, BX
+	CMPQ    64(CX), $+0
+	JEQ     L12
+	VMOVUPS (R8), Y4
+	VCMPPD  $0x03, Y4, Y0, Y6
+	VMAXPD  Y4, Y0, Y0
+	VORPS   Y6, Y0, Y0
+
+L12:
+	VMOVUPS Y0, (DI)
 	ADDQ    $+32, SI
 	ADDQ    $+32, DI
+	ADDQ    $+32, R8
 	SUBQ    $+32, DX
 	CMPQ    DX, $+32
-	JGE     L6
+	JGE     L7
 
-L5:
+L6:
 	TESTQ   $+31, DX
-	JZ      L11
+	JZ      L13
 	VMOVUPS Y7, Y0
 	VMOVUPS Y7, Y1
 	VMOVUPS Y7, Y2
 	VMOVUPS Y7, Y3
 	MOVQ    16(AX), AX
 	CMPQ    AX, $+4
-	JLT     L12
+	JLT     L14
 
-L13:
-	VMASKMOVPS (BX), Y15, Y4
+L15:
+	VMASKMOVPS (SI), Y15, Y4
 	VCMPPD     $0x03, Y4, Y0, Y6
 	VMAXPD     Y4, Y0, Y0
 	VORPS      Y6, Y0, Y0
-	VMASKMOVPS (BX)(R8*1), Y15, Y4
+	VMASKMOVPS (SI)(R9*1), Y15, Y4
 	VCMPPD     $0x03, Y4, Y1, Y6
 	VMAXPD     Y4, Y1, Y1
 	VORPS      Y6, Y1, Y1
-	VMASKMOVPS (BX)(R8*2), Y15, Y4
+	VMASKMOVPS (SI)(R9*2), Y15, Y4
 	VCMPPD     $0x03, Y4, Y2, Y6
 	VMAXPD     Y4, Y2, Y2
 	VORPS      Y6, Y2, Y2
-	VMASKMOVPS (BX)(CX*1), Y15, Y4
+	VMASKMOVPS (SI)(BX*1), Y15, Y4
 	VCMPPD     $0x03, Y4, Y3, Y6
 	VMAXPD     Y4, Y3, Y3
 	VORPS      Y6, Y3, Y3
-	LEAQ       (BX)(R8*4), BX
+	LEAQ       (SI)(R9*4), SI
 	SUBQ       $+4, AX
 	CMPQ       AX, $+4
-	JGE        L13
-
-L12:
-	CMPQ AX, $+1
-	JLT  L14
-
-L15:
-	VMASKMOVPS (BX), Y15, Y4
-	VCMPPD     $0x03, Y4, Y0, Y6
-	VMAXPD     Y4, Y0, Y0
-	VORPS      Y6, Y0, Y0
-	LEAQ       (BX)(R8*1), BX
-	SUBQ       $+1, AX
-	CMPQ       AX, $+1
 	JGE        L15
 
 L14:
-	VCMPPD       $0x03, Y1, Y0, Y6
-	VMAXPD       Y1, Y0, Y0
-	VORPS        Y6, Y0, Y0
-	VCMPPD       $0x03, Y3, Y2, Y6
-	VMAXPD       Y3, Y2, Y2
-	VORPS        Y6, Y2, Y2
-	VCMPPD       $0x03, Y2, Y0, Y6
-	VMAXPD       Y2, Y0, Y0
-	VORPS        Y6, Y0, Y0
-	TESTQ        $+16, DX
-	JZ           L16
-	VMOVUPS      X0, (SI)
-	ADDQ         $+16, SI
-	VEXTRACTF128 $0x01, Y0, X0
-
-L16:
-	TESTQ  $+8, DX
-	JZ     L17
-	VMOVSD X0, (SI)
-	ADDQ   $+8, SI
+	CMPQ AX, $+1
+	JLT  L16
 
 L17:
-L11:
+	VMASKMOVPS (SI), Y15, Y4
+	VCMPPD     $0x03, Y4, Y0, Y6
+	VMAXPD     Y4, Y0, Y0
+	VORPS      Y6, Y0, Y0
+	LEAQ       (SI)(R9*1), SI
+	SUBQ       $+1, AX
+	CMPQ       AX, $+1
+	JGE        L17
+
+L16:
+	VCMPPD     $0x03, Y1, Y0, Y6
+	VMAXPD     Y1, Y0, Y0
+	VORPS      Y6, Y0, Y0
+	VCMPPD     $0x03, Y3, Y2, Y6
+	VMAXPD     Y3, Y2, Y2
+	VORPS      Y6, Y2, Y2
+	VCMPPD     $0x03, Y2, Y0, Y6
+	VMAXPD     Y2, Y0, Y0
+	VORPS      Y6, Y0, Y0
+	CMPQ       64(CX), $+0
+	JEQ        L18
+	VMASKMOVPS (R8), Y15, Y4
+	VBLENDVPD  Y15, Y4, Y7, Y4
+	VCMPPD     $0x03, Y4, Y0, Y6
+	VMAXPD     Y4, Y0, Y0
+	VORPS      Y6, Y0, Y0
+
+L18:
+	TESTQ        $+16, DX
+	JZ           L19
+	VMOVUPS      X0, (DI)
+	ADDQ         $+16, DI
+	VEXTRACTF128 $0x01, Y0, X0
+
+L19:
+	TESTQ  $+8, DX
+	JZ     L20
+	VMOVSD X0, (DI)
+	ADDQ   $+8, DI
+
+L20:
+L13:
 	VZEROUPPER
 	RET
 
@@ -22281,31 +24177,31 @@ L2:
 	VBROADCASTSS 8(DX), Y6
 	VBROADCASTSS 12(DX), Y7
 	VBROADCASTSS 16(DX), Y8
-	VXORPS       Y8, Y3, Y3
-	VXORPS       Y8, Y4, Y4
-	VXORPS       Y8, Y5, Y5
+	VPXOR        Y8, Y3, Y3
+	VPXOR        Y8, Y4, Y4
+	VPXOR        Y8, Y5, Y5
 	VBROADCASTSS 20(DX), Y8
-	VXORPS       Y8, Y7, Y7
+	VPXOR        Y8, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y6, Y6
 	VPSRLQ       $0x20, Y6, Y8
-	VXORPS       Y3, Y8, Y3
-	VXORPS       Y4, Y8, Y4
-	VXORPS       Y5, Y8, Y5
+	VPXOR        Y3, Y8, Y3
+	VPXOR        Y4, Y8, Y4
+	VPXOR        Y5, Y8, Y5
 	VPSRLQ       $0x20, Y0, Y8
 	VPSRLQ       $0x20, Y1, Y9
 	VPSRLQ       $0x20, Y2, Y10
-	VXORPS       Y7, Y8, Y8
-	VXORPS       Y7, Y9, Y9
-	VXORPS       Y7, Y10, Y7
+	VPXOR        Y7, Y8, Y8
+	VPXOR        Y7, Y9, Y9
+	VPXOR        Y7, Y10, Y7
 	VBROADCASTSS 24(DX), Y10
-	VXORPS       Y10, Y6, Y6
+	VPXOR        Y10, Y6, Y6
 	VBROADCASTSS 28(DX), Y10
-	VXORPS       Y10, Y0, Y0
-	VXORPS       Y10, Y1, Y1
-	VXORPS       Y10, Y2, Y2
+	VPXOR        Y10, Y0, Y0
+	VPXOR        Y10, Y1, Y1
+	VPXOR        Y10, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -22315,23 +24211,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y10
 	VPSRLQ       $0x20, Y9, Y11
 	VPSRLQ       $0x20, Y7, Y12
-	VXORPS       Y6, Y10, Y10
-	VXORPS       Y6, Y11, Y11
-	VXORPS       Y6, Y12, Y6
+	VPXOR        Y6, Y10, Y10
+	VPXOR        Y6, Y11, Y11
+	VPXOR        Y6, Y12, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 32(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 36(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -22341,23 +24237,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 40(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 44(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -22367,23 +24263,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 48(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 52(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -22393,23 +24289,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 56(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 60(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -22419,23 +24315,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 64(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 68(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -22445,23 +24341,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 72(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 76(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -22471,23 +24367,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 80(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 84(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -22497,23 +24393,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 88(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 92(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -22523,15 +24419,15 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSLLQ       $0x20, Y0, Y0
 	VPSLLQ       $0x20, Y1, Y1
 	VPSLLQ       $0x20, Y2, Y2
@@ -22590,105 +24486,105 @@ L4:
 	VBROADCASTSS 8(DX), Y2
 	VBROADCASTSS 12(DX), Y3
 	VBROADCASTSS 16(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 20(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 24(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 28(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 32(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 36(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 40(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 44(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 48(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 52(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 56(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 60(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 64(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 68(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 72(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 76(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 80(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 84(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 88(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 92(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSLLQ       $0x20, Y0, Y0
 	VPBLENDD     $0xaa, Y0, Y2, Y0
 	VPSRLD       $0x09, Y0, Y0
@@ -22782,31 +24678,31 @@ L2:
 	VBROADCASTSS 8(DX), Y6
 	VBROADCASTSS 12(DX), Y7
 	VBROADCASTSS 16(DX), Y8
-	VXORPS       Y8, Y3, Y3
-	VXORPS       Y8, Y4, Y4
-	VXORPS       Y8, Y5, Y5
+	VPXOR        Y8, Y3, Y3
+	VPXOR        Y8, Y4, Y4
+	VPXOR        Y8, Y5, Y5
 	VBROADCASTSS 20(DX), Y8
-	VXORPS       Y8, Y7, Y7
+	VPXOR        Y8, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y6, Y6
 	VPSRLQ       $0x20, Y6, Y8
-	VXORPS       Y3, Y8, Y3
-	VXORPS       Y4, Y8, Y4
-	VXORPS       Y5, Y8, Y5
+	VPXOR        Y3, Y8, Y3
+	VPXOR        Y4, Y8, Y4
+	VPXOR        Y5, Y8, Y5
 	VPSRLQ       $0x20, Y0, Y8
 	VPSRLQ       $0x20, Y1, Y9
 	VPSRLQ       $0x20, Y2, Y10
-	VXORPS       Y7, Y8, Y8
-	VXORPS       Y7, Y9, Y9
-	VXORPS       Y7, Y10, Y7
+	VPXOR        Y7, Y8, Y8
+	VPXOR        Y7, Y9, Y9
+	VPXOR        Y7, Y10, Y7
 	VBROADCASTSS 24(DX), Y10
-	VXORPS       Y10, Y6, Y6
+	VPXOR        Y10, Y6, Y6
 	VBROADCASTSS 28(DX), Y10
-	VXORPS       Y10, Y0, Y0
-	VXORPS       Y10, Y1, Y1
-	VXORPS       Y10, Y2, Y2
+	VPXOR        Y10, Y0, Y0
+	VPXOR        Y10, Y1, Y1
+	VPXOR        Y10, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -22816,23 +24712,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y10
 	VPSRLQ       $0x20, Y9, Y11
 	VPSRLQ       $0x20, Y7, Y12
-	VXORPS       Y6, Y10, Y10
-	VXORPS       Y6, Y11, Y11
-	VXORPS       Y6, Y12, Y6
+	VPXOR        Y6, Y10, Y10
+	VPXOR        Y6, Y11, Y11
+	VPXOR        Y6, Y12, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 32(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 36(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -22842,23 +24738,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 40(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 44(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -22868,23 +24764,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 48(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 52(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -22894,23 +24790,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 56(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 60(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -22920,23 +24816,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 64(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 68(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -22946,23 +24842,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 72(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 76(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -22972,23 +24868,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 80(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 84(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -22998,23 +24894,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 88(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 92(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -23024,15 +24920,15 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSLLQ       $0x20, Y8, Y8
 	VPSLLQ       $0x20, Y9, Y9
 	VPSLLQ       $0x20, Y7, Y7
@@ -23091,105 +24987,105 @@ L4:
 	VBROADCASTSS 8(DX), Y2
 	VBROADCASTSS 12(DX), Y3
 	VBROADCASTSS 16(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 20(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 24(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 28(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 32(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 36(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 40(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 44(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 48(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 52(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 56(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 60(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 64(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 68(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 72(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 76(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 80(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 84(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 88(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 92(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSLLQ       $0x20, Y3, Y3
 	VPBLENDD     $0xaa, Y3, Y2, Y2
 	VPSRLQ       $0x0c, Y2, Y2
@@ -23222,7 +25118,7 @@ GLOBL splat3fefffffffffffff<>(SB), RODATA|NOPTR, $32
 
 // func normalSingle(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·normalSingle(SB), NOSPLIT, $0-16
+TEXT ·normalSingle(SB), NOSPLIT, $288-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
@@ -23245,31 +25141,31 @@ L2:
 	VBROADCASTSS 8(DX), Y6
 	VBROADCASTSS 12(DX), Y7
 	VBROADCASTSS 16(DX), Y8
-	VXORPS       Y8, Y3, Y3
-	VXORPS       Y8, Y4, Y4
-	VXORPS       Y8, Y5, Y5
+	VPXOR        Y8, Y3, Y3
+	VPXOR        Y8, Y4, Y4
+	VPXOR        Y8, Y5, Y5
 	VBROADCASTSS 20(DX), Y8
-	VXORPS       Y8, Y7, Y7
+	VPXOR        Y8, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y6, Y6
 	VPSRLQ       $0x20, Y6, Y8
-	VXORPS       Y3, Y8, Y3
-	VXORPS       Y4, Y8, Y4
-	VXORPS       Y5, Y8, Y5
+	VPXOR        Y3, Y8, Y3
+	VPXOR        Y4, Y8, Y4
+	VPXOR        Y5, Y8, Y5
 	VPSRLQ       $0x20, Y0, Y8
 	VPSRLQ       $0x20, Y1, Y9
 	VPSRLQ       $0x20, Y2, Y10
-	VXORPS       Y7, Y8, Y8
-	VXORPS       Y7, Y9, Y9
-	VXORPS       Y7, Y10, Y7
+	VPXOR        Y7, Y8, Y8
+	VPXOR        Y7, Y9, Y9
+	VPXOR        Y7, Y10, Y7
 	VBROADCASTSS 24(DX), Y10
-	VXORPS       Y10, Y6, Y6
+	VPXOR        Y10, Y6, Y6
 	VBROADCASTSS 28(DX), Y10
-	VXORPS       Y10, Y0, Y0
-	VXORPS       Y10, Y1, Y1
-	VXORPS       Y10, Y2, Y2
+	VPXOR        Y10, Y0, Y0
+	VPXOR        Y10, Y1, Y1
+	VPXOR        Y10, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -23279,23 +25175,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y10
 	VPSRLQ       $0x20, Y9, Y11
 	VPSRLQ       $0x20, Y7, Y12
-	VXORPS       Y6, Y10, Y10
-	VXORPS       Y6, Y11, Y11
-	VXORPS       Y6, Y12, Y6
+	VPXOR        Y6, Y10, Y10
+	VPXOR        Y6, Y11, Y11
+	VPXOR        Y6, Y12, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 32(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 36(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -23305,23 +25201,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 40(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 44(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -23331,23 +25227,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 48(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 52(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -23357,23 +25253,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 56(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 60(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -23383,23 +25279,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 64(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 68(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -23409,23 +25305,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 72(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 76(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -23435,23 +25331,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 80(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 84(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -23461,23 +25357,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 88(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 92(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -23487,15 +25383,15 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSLLQ       $0x20, Y0, Y0
 	VPSLLQ       $0x20, Y1, Y1
 	VPSLLQ       $0x20, Y2, Y2
@@ -23529,118 +25425,131 @@ L2:
 	VPADDD       splat004afb0d004afb0d<>+0(SB), Y0, Y0
 	VPADDD       splat004afb0d004afb0d<>+0(SB), Y1, Y1
 	VPADDD       splat004afb0d004afb0d<>+0(SB), Y2, Y2
-	VPSRLD       $0x17, Y0, Y6
-	VPSRLD       $0x17, Y1, Y7
-	VPSRLD       $0x17, Y2, Y8
-	VORPS        splat4b0000004b000000<>+0(SB), Y6, Y6
-	VORPS        splat4b0000004b000000<>+0(SB), Y7, Y7
-	VORPS        splat4b0000004b000000<>+0(SB), Y8, Y8
-	VANDPS       splat007fffff007fffff<>+0(SB), Y0, Y0
-	VANDPS       splat007fffff007fffff<>+0(SB), Y1, Y1
-	VANDPS       splat007fffff007fffff<>+0(SB), Y2, Y2
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y0, Y0
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y1, Y1
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y2, Y2
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y6, Y6
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y7, Y7
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y8, Y8
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y0
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y1, Y1
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y2, Y2
-	VADDPS       splat4000000040000000<>+0(SB), Y0, Y9
-	VADDPS       splat4000000040000000<>+0(SB), Y1, Y10
-	VADDPS       splat4000000040000000<>+0(SB), Y2, Y11
-	VDIVPS       Y9, Y0, Y0
-	VDIVPS       Y10, Y1, Y1
-	VDIVPS       Y11, Y2, Y2
-	VMULPS       Y0, Y0, Y9
-	VMULPS       Y1, Y1, Y10
-	VMULPS       Y2, Y2, Y11
-	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y12
-	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y9, Y12
-	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y13
-	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y10, Y13
-	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y14
-	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y11, Y14
-	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y9, Y12
-	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y10, Y13
-	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y11, Y14
-	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y9, Y12
-	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y10, Y13
-	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y11, Y14
-	VMULPS       splatbfb17218bfb17218<>+0(SB), Y6, Y6
-	VMULPS       splatbfb17218bfb17218<>+0(SB), Y7, Y7
-	VMULPS       splatbfb17218bfb17218<>+0(SB), Y8, Y8
-	VFMADD213PS  Y6, Y0, Y12
-	VFMADD213PS  Y7, Y1, Y13
-	VFMADD213PS  Y8, Y2, Y14
-	VSQRTPS      Y12, Y0
-	VSQRTPS      Y13, Y1
-	VSQRTPS      Y14, Y2
 	VPSRLD       $0x09, Y3, Y6
 	VPSRLD       $0x09, Y4, Y7
 	VPSRLD       $0x09, Y5, Y8
+	VPSRLD       $0x17, Y0, Y9
+	VPSRLD       $0x17, Y1, Y10
+	VPSRLD       $0x17, Y2, Y11
 	VORPS        splat3f8000003f800000<>+0(SB), Y6, Y6
 	VORPS        splat3f8000003f800000<>+0(SB), Y7, Y7
 	VORPS        splat3f8000003f800000<>+0(SB), Y8, Y8
+	VORPS        splat4b0000004b000000<>+0(SB), Y9, Y9
+	VORPS        splat4b0000004b000000<>+0(SB), Y10, Y10
+	VORPS        splat4b0000004b000000<>+0(SB), Y11, Y11
 	VSUBPS       splat3f7fffff3f7fffff<>+0(SB), Y6, Y6
 	VSUBPS       splat3f7fffff3f7fffff<>+0(SB), Y7, Y7
 	VSUBPS       splat3f7fffff3f7fffff<>+0(SB), Y8, Y8
-	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y9
-	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y9, Y6
-	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y9, Y7
-	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y9, Y8
-	VMULPS       Y6, Y6, Y9
-	VMULPS       Y7, Y7, Y10
-	VMULPS       Y8, Y8, Y11
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y12
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y9, Y12
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y13
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y10, Y13
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y14
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y11, Y14
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y9, Y12
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y10, Y13
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y11, Y14
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y9, Y12
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y10, Y13
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y11, Y14
-	VMULPS       Y9, Y12, Y12
-	VMULPS       Y10, Y13, Y13
-	VMULPS       Y11, Y14, Y14
-	VFMADD213PS  Y6, Y6, Y12
-	VFMADD213PS  Y7, Y7, Y13
-	VFMADD213PS  Y8, Y8, Y14
-	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y6
-	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y9, Y6
-	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y7
-	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y10, Y7
-	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y8
-	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y11, Y8
-	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y9, Y6
-	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y10, Y7
-	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y11, Y8
-	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y9, Y6
-	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y10, Y7
-	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y11, Y8
-	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y9, Y6
-	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y10, Y7
-	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y11, Y8
-	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y9, Y6
-	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y10, Y7
-	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y11, Y8
-	VPSLLD       $0x1f, Y3, Y3
-	VPSLLD       $0x1f, Y4, Y4
-	VPSLLD       $0x1f, Y5, Y5
-	VXORPS       Y3, Y6, Y3
-	VXORPS       Y4, Y7, Y4
-	VXORPS       Y5, Y8, Y5
+	VANDPS       splat007fffff007fffff<>+0(SB), Y0, Y0
+	VANDPS       splat007fffff007fffff<>+0(SB), Y1, Y1
+	VANDPS       splat007fffff007fffff<>+0(SB), Y2, Y2
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y12
+	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y12, Y6
+	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y12, Y7
+	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y12, Y8
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y0, Y0
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y1, Y1
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y2, Y2
+	VMULPS       Y6, Y6, Y12
+	VMULPS       Y7, Y7, Y13
+	VMULPS       Y8, Y8, Y14
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y9, Y9
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y10, Y10
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y11, Y11
+	VMOVUPS      Y5, (SP)
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y5
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y12, Y5
+	VMOVUPS      Y4, 32(SP)
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y4
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y13, Y4
+	VMOVUPS      Y3, 64(SP)
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y3
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y14, Y3
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y0
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y1, Y1
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y2, Y2
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y12, Y5
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y13, Y4
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y14, Y3
+	VMOVUPS      Y11, 96(SP)
+	VADDPS       splat4000000040000000<>+0(SB), Y0, Y11
+	VMOVUPS      Y10, 128(SP)
+	VADDPS       splat4000000040000000<>+0(SB), Y1, Y10
+	VMOVUPS      Y9, 160(SP)
+	VADDPS       splat4000000040000000<>+0(SB), Y2, Y9
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y12, Y5
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y13, Y4
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y14, Y3
+	VDIVPS       Y11, Y0, Y0
+	VDIVPS       Y10, Y1, Y1
+	VDIVPS       Y9, Y2, Y2
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y13, Y4, Y4
+	VMULPS       Y14, Y3, Y3
+	VMULPS       Y0, Y0, Y9
+	VMULPS       Y1, Y1, Y10
+	VMULPS       Y2, Y2, Y11
+	VFMADD213PS  Y6, Y6, Y5
+	VFMADD213PS  Y7, Y7, Y4
+	VFMADD213PS  Y8, Y8, Y3
+	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y6
+	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y9, Y6
+	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y7
+	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y10, Y7
+	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y8
+	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y11, Y8
+	VMOVUPS      Y3, 192(SP)
+	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y3
+	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y12, Y3
+	VMOVUPS      Y4, 224(SP)
+	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y4
+	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y13, Y4
+	VMOVUPS      Y5, 256(SP)
+	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y5
+	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y14, Y5
+	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y9, Y6
+	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y10, Y7
+	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y11, Y8
+	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y12, Y3
+	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y13, Y4
+	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y14, Y5
+	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y9, Y6
+	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y10, Y7
+	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y11, Y8
+	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y12, Y3
+	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y13, Y4
+	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y14, Y5
+	VMOVUPS      splatbfb17218bfb17218<>+0(SB), Y9
+	VMULPS       160(SP), Y9, Y10
+	VMULPS       128(SP), Y9, Y11
+	VMULPS       96(SP), Y9, Y9
+	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y12, Y3
+	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y13, Y4
+	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y14, Y5
+	VFMADD213PS  Y10, Y0, Y6
+	VFMADD213PS  Y11, Y1, Y7
+	VFMADD213PS  Y9, Y2, Y8
+	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y12, Y3
+	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y13, Y4
+	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y14, Y5
+	VSQRTPS      Y6, Y0
+	VSQRTPS      Y7, Y1
+	VSQRTPS      Y8, Y2
+	VMOVUPS      64(SP), Y6
+	VPSLLD       $0x1f, Y6, Y6
+	VMOVUPS      32(SP), Y7
+	VPSLLD       $0x1f, Y7, Y7
+	VMOVUPS      (SP), Y8
+	VPSLLD       $0x1f, Y8, Y8
+	VXORPS       Y6, Y3, Y3
+	VXORPS       Y7, Y4, Y4
+	VXORPS       Y8, Y5, Y5
 	VMULPS       Y0, Y3, Y3
 	VMULPS       Y1, Y4, Y4
 	VMULPS       Y2, Y5, Y5
-	VMULPS       Y0, Y12, Y0
-	VMULPS       Y1, Y13, Y1
-	VMULPS       Y2, Y14, Y2
+	VMULPS       256(SP), Y0, Y0
+	VMULPS       224(SP), Y1, Y1
+	VMULPS       192(SP), Y2, Y2
 	VUNPCKLPS    Y0, Y3, Y6
 	VUNPCKLPS    Y1, Y4, Y7
 	VUNPCKLPS    Y2, Y5, Y8
@@ -23669,105 +25578,105 @@ L4:
 	VBROADCASTSS 8(DX), Y2
 	VBROADCASTSS 12(DX), Y3
 	VBROADCASTSS 16(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 20(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 24(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 28(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 32(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 36(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 40(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 44(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 48(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 52(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 56(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 60(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 64(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 68(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 72(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 76(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 80(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 84(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 88(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 92(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSLLQ       $0x20, Y0, Y0
 	VPBLENDD     $0xaa, Y0, Y2, Y0
 	VPSRLD       $0x01, Y0, Y0
@@ -23779,44 +25688,44 @@ L4:
 	VCVTDQ2PS    Y0, Y0
 	VFMADD132PS  splat3000000030000000<>+0(SB), Y2, Y0
 	VPADDD       splat004afb0d004afb0d<>+0(SB), Y0, Y0
-	VPSRLD       $0x17, Y0, Y2
-	VORPS        splat4b0000004b000000<>+0(SB), Y2, Y2
-	VANDPS       splat007fffff007fffff<>+0(SB), Y0, Y0
-	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y0, Y0
-	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y2, Y2
-	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y0
-	VADDPS       splat4000000040000000<>+0(SB), Y0, Y3
-	VDIVPS       Y3, Y0, Y0
-	VMULPS       Y0, Y0, Y3
-	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y4
-	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y3, Y4
-	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y3, Y4
-	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y3, Y4
-	VMULPS       splatbfb17218bfb17218<>+0(SB), Y2, Y2
-	VFMADD213PS  Y2, Y0, Y4
-	VSQRTPS      Y4, Y0
 	VPSRLD       $0x09, Y1, Y2
+	VPSRLD       $0x17, Y0, Y3
 	VORPS        splat3f8000003f800000<>+0(SB), Y2, Y2
+	VORPS        splat4b0000004b000000<>+0(SB), Y3, Y3
 	VSUBPS       splat3f7fffff3f7fffff<>+0(SB), Y2, Y2
-	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y3
-	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y3, Y2
-	VMULPS       Y2, Y2, Y3
-	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y4
-	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y3, Y4
-	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y3, Y4
-	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y3, Y4
-	VMULPS       Y3, Y4, Y4
-	VFMADD213PS  Y2, Y2, Y4
-	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y2
-	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y3, Y2
-	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y3, Y2
-	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y3, Y2
-	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y3, Y2
-	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y3, Y2
+	VANDPS       splat007fffff007fffff<>+0(SB), Y0, Y0
+	VMOVUPS      splat40490fdb40490fdb<>+0(SB), Y4
+	VFMADD213PS  splatbfc90fdbbfc90fdb<>+0(SB), Y4, Y2
+	VPADDD       splat3f3504f33f3504f3<>+0(SB), Y0, Y0
+	VMULPS       Y2, Y2, Y4
+	VSUBPS       splat4b00007f4b00007f<>+0(SB), Y3, Y3
+	VMOVUPS      splat3630b6f43630b6f4<>+0(SB), Y5
+	VFMADD213PS  splatb94fda05b94fda05<>+0(SB), Y4, Y5
+	VSUBPS       splat3f8000003f800000<>+0(SB), Y0, Y0
+	VFMADD213PS  splat3c0888233c088823<>+0(SB), Y4, Y5
+	VADDPS       splat4000000040000000<>+0(SB), Y0, Y6
+	VFMADD213PS  splatbe2aaaaabe2aaaaa<>+0(SB), Y4, Y5
+	VDIVPS       Y6, Y0, Y0
+	VMULPS       Y4, Y5, Y5
+	VMULPS       Y0, Y0, Y6
+	VFMADD213PS  Y2, Y2, Y5
+	VMOVUPS      splatbf17774fbf17774f<>+0(SB), Y2
+	VFMADD213PS  splatbf4cbdfdbf4cbdfd<>+0(SB), Y6, Y2
+	VMOVUPS      splatb48d1942b48d1942<>+0(SB), Y7
+	VFMADD213PS  splat37cfd18837cfd188<>+0(SB), Y4, Y7
+	VFMADD213PS  splatbfaaaaaebfaaaaae<>+0(SB), Y6, Y2
+	VFMADD213PS  splatbab60a8dbab60a8d<>+0(SB), Y4, Y7
+	VFMADD213PS  splatc0800000c0800000<>+0(SB), Y6, Y2
+	VFMADD213PS  splat3d2aaaa93d2aaaa9<>+0(SB), Y4, Y7
+	VMULPS       splatbfb17218bfb17218<>+0(SB), Y3, Y3
+	VFMADD213PS  splatbf000000bf000000<>+0(SB), Y4, Y7
+	VFMADD213PS  Y3, Y0, Y2
+	VFMADD213PS  splat3f8000003f800000<>+0(SB), Y4, Y7
+	VSQRTPS      Y2, Y0
 	VPSLLD       $0x1f, Y1, Y1
-	VXORPS       Y1, Y2, Y1
+	VXORPS       Y1, Y7, Y1
 	VMULPS       Y0, Y1, Y1
-	VMULPS       Y0, Y4, Y0
+	VMULPS       Y0, Y5, Y0
 	VUNPCKLPS    Y0, Y1, Y2
 	VUNPCKHPS    Y0, Y1, Y0
 	VMOVUPS      Y2, (BX)
@@ -23917,7 +25826,7 @@ GLOBL splat3d2aaaa93d2aaaa9<>(SB), RODATA|NOPTR, $32
 
 // func normalDouble(c *byte, t int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·normalDouble(SB), NOSPLIT, $0-16
+TEXT ·normalDouble(SB), NOSPLIT, $288-16
 	MOVQ         c+0(FP), AX
 	MOVQ         48(AX), CX
 	MOVQ         56(AX), DX
@@ -23940,31 +25849,31 @@ L2:
 	VBROADCASTSS 8(DX), Y6
 	VBROADCASTSS 12(DX), Y7
 	VBROADCASTSS 16(DX), Y8
-	VXORPS       Y8, Y3, Y3
-	VXORPS       Y8, Y4, Y4
-	VXORPS       Y8, Y5, Y5
+	VPXOR        Y8, Y3, Y3
+	VPXOR        Y8, Y4, Y4
+	VPXOR        Y8, Y5, Y5
 	VBROADCASTSS 20(DX), Y8
-	VXORPS       Y8, Y7, Y7
+	VPXOR        Y8, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y6, Y6
 	VPSRLQ       $0x20, Y6, Y8
-	VXORPS       Y3, Y8, Y3
-	VXORPS       Y4, Y8, Y4
-	VXORPS       Y5, Y8, Y5
+	VPXOR        Y3, Y8, Y3
+	VPXOR        Y4, Y8, Y4
+	VPXOR        Y5, Y8, Y5
 	VPSRLQ       $0x20, Y0, Y8
 	VPSRLQ       $0x20, Y1, Y9
 	VPSRLQ       $0x20, Y2, Y10
-	VXORPS       Y7, Y8, Y8
-	VXORPS       Y7, Y9, Y9
-	VXORPS       Y7, Y10, Y7
+	VPXOR        Y7, Y8, Y8
+	VPXOR        Y7, Y9, Y9
+	VPXOR        Y7, Y10, Y7
 	VBROADCASTSS 24(DX), Y10
-	VXORPS       Y10, Y6, Y6
+	VPXOR        Y10, Y6, Y6
 	VBROADCASTSS 28(DX), Y10
-	VXORPS       Y10, Y0, Y0
-	VXORPS       Y10, Y1, Y1
-	VXORPS       Y10, Y2, Y2
+	VPXOR        Y10, Y0, Y0
+	VPXOR        Y10, Y1, Y1
+	VPXOR        Y10, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -23974,23 +25883,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y10
 	VPSRLQ       $0x20, Y9, Y11
 	VPSRLQ       $0x20, Y7, Y12
-	VXORPS       Y6, Y10, Y10
-	VXORPS       Y6, Y11, Y11
-	VXORPS       Y6, Y12, Y6
+	VPXOR        Y6, Y10, Y10
+	VPXOR        Y6, Y11, Y11
+	VPXOR        Y6, Y12, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 32(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 36(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -24000,23 +25909,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 40(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 44(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -24026,23 +25935,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 48(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 52(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -24052,23 +25961,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 56(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 60(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -24078,23 +25987,23 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VBROADCASTSS 64(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VBROADCASTSS 68(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y10, Y10
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y11, Y11
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y6, Y6
@@ -24104,23 +26013,23 @@ L2:
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VBROADCASTSS 72(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VBROADCASTSS 76(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y8, Y8
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y9, Y9
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y7, Y7
@@ -24130,23 +26039,23 @@ L2:
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VBROADCASTSS 80(DX), Y12
-	VXORPS       Y12, Y3, Y3
-	VXORPS       Y12, Y4, Y4
-	VXORPS       Y12, Y5, Y5
+	VPXOR        Y12, Y3, Y3
+	VPXOR        Y12, Y4, Y4
+	VPXOR        Y12, Y5, Y5
 	VBROADCASTSS 84(DX), Y12
-	VXORPS       Y12, Y8, Y8
-	VXORPS       Y12, Y9, Y9
-	VXORPS       Y12, Y7, Y7
+	VPXOR        Y12, Y8, Y8
+	VPXOR        Y12, Y9, Y9
+	VPXOR        Y12, Y7, Y7
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
@@ -24156,23 +26065,23 @@ L2:
 	VPSRLQ       $0x20, Y10, Y12
 	VPSRLQ       $0x20, Y11, Y13
 	VPSRLQ       $0x20, Y6, Y14
-	VXORPS       Y3, Y12, Y3
-	VXORPS       Y4, Y13, Y4
-	VXORPS       Y5, Y14, Y5
+	VPXOR        Y3, Y12, Y3
+	VPXOR        Y4, Y13, Y4
+	VPXOR        Y5, Y14, Y5
 	VPSRLQ       $0x20, Y0, Y12
 	VPSRLQ       $0x20, Y1, Y13
 	VPSRLQ       $0x20, Y2, Y14
-	VXORPS       Y8, Y12, Y8
-	VXORPS       Y9, Y13, Y9
-	VXORPS       Y7, Y14, Y7
+	VPXOR        Y8, Y12, Y8
+	VPXOR        Y9, Y13, Y9
+	VPXOR        Y7, Y14, Y7
 	VBROADCASTSS 88(DX), Y12
-	VXORPS       Y12, Y10, Y10
-	VXORPS       Y12, Y11, Y11
-	VXORPS       Y12, Y6, Y6
+	VPXOR        Y12, Y10, Y10
+	VPXOR        Y12, Y11, Y11
+	VPXOR        Y12, Y6, Y6
 	VBROADCASTSS 92(DX), Y12
-	VXORPS       Y12, Y0, Y0
-	VXORPS       Y12, Y1, Y1
-	VXORPS       Y12, Y2, Y2
+	VPXOR        Y12, Y0, Y0
+	VPXOR        Y12, Y1, Y1
+	VPXOR        Y12, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y4, Y4
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y5, Y5
@@ -24182,15 +26091,15 @@ L2:
 	VPSRLQ       $0x20, Y8, Y12
 	VPSRLQ       $0x20, Y9, Y13
 	VPSRLQ       $0x20, Y7, Y14
-	VXORPS       Y10, Y12, Y10
-	VXORPS       Y11, Y13, Y11
-	VXORPS       Y6, Y14, Y6
+	VPXOR        Y10, Y12, Y10
+	VPXOR        Y11, Y13, Y11
+	VPXOR        Y6, Y14, Y6
 	VPSRLQ       $0x20, Y3, Y12
 	VPSRLQ       $0x20, Y4, Y13
 	VPSRLQ       $0x20, Y5, Y14
-	VXORPS       Y0, Y12, Y0
-	VXORPS       Y1, Y13, Y1
-	VXORPS       Y2, Y14, Y2
+	VPXOR        Y0, Y12, Y0
+	VPXOR        Y1, Y13, Y1
+	VPXOR        Y2, Y14, Y2
 	VPBLENDD     $0xaa, splat4130000000000000<>+0(SB), Y10, Y10
 	VPBLENDD     $0xaa, splat4130000000000000<>+0(SB), Y11, Y11
 	VPBLENDD     $0xaa, splat4130000000000000<>+0(SB), Y6, Y6
@@ -24215,163 +26124,176 @@ L2:
 	VPADDQ       splat00095f619980c433<>+0(SB), Y8, Y3
 	VPADDQ       splat00095f619980c433<>+0(SB), Y9, Y4
 	VPADDQ       splat00095f619980c433<>+0(SB), Y6, Y5
-	VPSRLQ       $0x34, Y3, Y6
-	VPSRLQ       $0x34, Y4, Y7
-	VPSRLQ       $0x34, Y5, Y8
-	VORPS        splat4330000000000000<>+0(SB), Y6, Y6
-	VORPS        splat4330000000000000<>+0(SB), Y7, Y7
-	VORPS        splat4330000000000000<>+0(SB), Y8, Y8
-	VANDPS       splat000fffffffffffff<>+0(SB), Y3, Y3
-	VANDPS       splat000fffffffffffff<>+0(SB), Y4, Y4
-	VANDPS       splat000fffffffffffff<>+0(SB), Y5, Y5
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y3, Y3
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y4, Y4
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y5, Y5
-	VSUBPD       splat43300000000003ff<>+0(SB), Y6, Y6
-	VSUBPD       splat43300000000003ff<>+0(SB), Y7, Y7
-	VSUBPD       splat43300000000003ff<>+0(SB), Y8, Y8
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y3, Y3
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y4, Y4
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y5, Y5
-	VADDPD       splat4000000000000000<>+0(SB), Y3, Y9
-	VADDPD       splat4000000000000000<>+0(SB), Y4, Y10
-	VADDPD       splat4000000000000000<>+0(SB), Y5, Y11
-	VDIVPD       Y9, Y3, Y3
-	VDIVPD       Y10, Y4, Y4
-	VDIVPD       Y11, Y5, Y5
-	VMULPD       Y3, Y3, Y9
-	VMULPD       Y4, Y4, Y10
-	VMULPD       Y5, Y5, Y11
-	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y12
-	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y9, Y12
-	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y13
-	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y10, Y13
-	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y14
-	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbff5555555555558<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbff5555555555558<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbff5555555555558<>+0(SB), Y11, Y14
-	VFMADD213PD  splatc010000000000000<>+0(SB), Y9, Y12
-	VFMADD213PD  splatc010000000000000<>+0(SB), Y10, Y13
-	VFMADD213PD  splatc010000000000000<>+0(SB), Y11, Y14
-	VMULPD       splatbff62e42fefa39ef<>+0(SB), Y6, Y6
-	VMULPD       splatbff62e42fefa39ef<>+0(SB), Y7, Y7
-	VMULPD       splatbff62e42fefa39ef<>+0(SB), Y8, Y8
-	VFMADD213PD  Y6, Y3, Y12
-	VFMADD213PD  Y7, Y4, Y13
-	VFMADD213PD  Y8, Y5, Y14
-	VSQRTPD      Y12, Y3
-	VSQRTPD      Y13, Y4
-	VSQRTPD      Y14, Y5
 	VPSRLQ       $0x0c, Y0, Y6
 	VPSRLQ       $0x0c, Y1, Y7
 	VPSRLQ       $0x0c, Y2, Y8
+	VPSRLQ       $0x34, Y3, Y9
+	VPSRLQ       $0x34, Y4, Y10
+	VPSRLQ       $0x34, Y5, Y11
 	VORPS        splat3ff0000000000000<>+0(SB), Y6, Y6
 	VORPS        splat3ff0000000000000<>+0(SB), Y7, Y7
 	VORPS        splat3ff0000000000000<>+0(SB), Y8, Y8
+	VORPS        splat4330000000000000<>+0(SB), Y9, Y9
+	VORPS        splat4330000000000000<>+0(SB), Y10, Y10
+	VORPS        splat4330000000000000<>+0(SB), Y11, Y11
 	VSUBPD       splat3fefffffffffffff<>+0(SB), Y6, Y6
 	VSUBPD       splat3fefffffffffffff<>+0(SB), Y7, Y7
 	VSUBPD       splat3fefffffffffffff<>+0(SB), Y8, Y8
-	VMOVUPS      splat400921fb54442d18<>+0(SB), Y9
-	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y9, Y6
-	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y9, Y7
-	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y9, Y8
-	VMULPD       Y6, Y6, Y9
-	VMULPD       Y7, Y7, Y10
-	VMULPD       Y8, Y8, Y11
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y12
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y9, Y12
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y13
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y10, Y13
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y14
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y11, Y14
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y9, Y12
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y10, Y13
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y11, Y14
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y9, Y12
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y10, Y13
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y11, Y14
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y9, Y12
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y10, Y13
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y11, Y14
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y9, Y12
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y10, Y13
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y11, Y14
-	VMULPD       Y9, Y12, Y12
-	VMULPD       Y10, Y13, Y13
-	VMULPD       Y11, Y14, Y14
-	VFMADD213PD  Y6, Y6, Y12
-	VFMADD213PD  Y7, Y7, Y13
-	VFMADD213PD  Y8, Y8, Y14
+	VANDPS       splat000fffffffffffff<>+0(SB), Y3, Y3
+	VANDPS       splat000fffffffffffff<>+0(SB), Y4, Y4
+	VANDPS       splat000fffffffffffff<>+0(SB), Y5, Y5
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y12
+	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y12, Y6
+	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y12, Y7
+	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y12, Y8
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y3, Y3
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y4, Y4
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y5, Y5
+	VMULPD       Y6, Y6, Y12
+	VMULPD       Y7, Y7, Y13
+	VMULPD       Y8, Y8, Y14
+	VSUBPD       splat43300000000003ff<>+0(SB), Y9, Y9
+	VSUBPD       splat43300000000003ff<>+0(SB), Y10, Y10
+	VSUBPD       splat43300000000003ff<>+0(SB), Y11, Y11
+	VMOVUPS      Y2, (SP)
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y2
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y12, Y2
+	VMOVUPS      Y1, 32(SP)
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y1
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y13, Y1
+	VMOVUPS      Y0, 64(SP)
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y0
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y14, Y0
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y3, Y3
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y4, Y4
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y5, Y5
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y12, Y2
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y13, Y1
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y14, Y0
+	VMOVUPS      Y11, 96(SP)
+	VADDPD       splat4000000000000000<>+0(SB), Y3, Y11
+	VMOVUPS      Y10, 128(SP)
+	VADDPD       splat4000000000000000<>+0(SB), Y4, Y10
+	VMOVUPS      Y9, 160(SP)
+	VADDPD       splat4000000000000000<>+0(SB), Y5, Y9
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y12, Y2
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y13, Y1
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y14, Y0
+	VDIVPD       Y11, Y3, Y3
+	VDIVPD       Y10, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y12, Y2
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y13, Y1
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y14, Y0
+	VMULPD       Y3, Y3, Y9
+	VMULPD       Y4, Y4, Y10
+	VMULPD       Y5, Y5, Y11
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y12, Y2
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y13, Y1
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y14, Y0
+	VMOVUPS      Y5, 192(SP)
+	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y5
+	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y9, Y5
+	VMOVUPS      Y4, 224(SP)
+	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y4
+	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y10, Y4
+	VMOVUPS      Y3, 256(SP)
+	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y3
+	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y12, Y2
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y13, Y1
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y14, Y0
+	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y9, Y5
+	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y10, Y4
+	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y11, Y3
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y12, Y2
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y13, Y1
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y14, Y0
+	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y9, Y5
+	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y10, Y4
+	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y11, Y3
+	VMULPD       Y12, Y2, Y2
+	VMULPD       Y13, Y1, Y1
+	VMULPD       Y14, Y0, Y0
+	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y9, Y5
+	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y10, Y4
+	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y11, Y3
+	VFMADD213PD  Y6, Y6, Y2
+	VFMADD213PD  Y7, Y7, Y1
+	VFMADD213PD  Y8, Y8, Y0
+	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y9, Y5
+	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y10, Y4
+	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y11, Y3
 	VMOVUPS      splat3d2a0a5c70c9ddc0<>+0(SB), Y6
-	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y9, Y6
+	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y12, Y6
 	VMOVUPS      splat3d2a0a5c70c9ddc0<>+0(SB), Y7
-	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y10, Y7
+	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y13, Y7
 	VMOVUPS      splat3d2a0a5c70c9ddc0<>+0(SB), Y8
-	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y11, Y8
-	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y9, Y6
-	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y10, Y7
-	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y11, Y8
-	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y9, Y6
-	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y10, Y7
-	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y11, Y8
-	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y9, Y6
-	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y10, Y7
-	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y11, Y8
-	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y9, Y6
-	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y10, Y7
-	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y11, Y8
-	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y9, Y6
-	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y10, Y7
-	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y11, Y8
-	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y9, Y6
-	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y10, Y7
-	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y11, Y8
-	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y9, Y6
-	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y10, Y7
-	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y11, Y8
-	VPSLLQ       $0x3f, Y0, Y0
-	VPSLLQ       $0x3f, Y1, Y1
-	VPSLLQ       $0x3f, Y2, Y2
-	VXORPS       Y0, Y6, Y0
-	VXORPS       Y1, Y7, Y1
-	VXORPS       Y2, Y8, Y2
-	VMULPD       Y3, Y0, Y0
-	VMULPD       Y4, Y1, Y1
+	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y14, Y8
+	VFMADD213PD  splatbff5555555555558<>+0(SB), Y9, Y5
+	VFMADD213PD  splatbff5555555555558<>+0(SB), Y10, Y4
+	VFMADD213PD  splatbff5555555555558<>+0(SB), Y11, Y3
+	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y12, Y6
+	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y13, Y7
+	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y14, Y8
+	VFMADD213PD  splatc010000000000000<>+0(SB), Y9, Y5
+	VFMADD213PD  splatc010000000000000<>+0(SB), Y10, Y4
+	VFMADD213PD  splatc010000000000000<>+0(SB), Y11, Y3
+	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y12, Y6
+	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y13, Y7
+	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y14, Y8
+	VMOVUPS      splatbff62e42fefa39ef<>+0(SB), Y9
+	VMULPD       160(SP), Y9, Y10
+	VMULPD       128(SP), Y9, Y11
+	VMULPD       96(SP), Y9, Y9
+	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y12, Y6
+	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y13, Y7
+	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y14, Y8
+	VFMADD132PD  256(SP), Y10, Y5
+	VFMADD132PD  224(SP), Y11, Y4
+	VFMADD132PD  192(SP), Y9, Y3
+	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y12, Y6
+	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y13, Y7
+	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y14, Y8
+	VSQRTPD      Y5, Y5
+	VSQRTPD      Y4, Y4
+	VSQRTPD      Y3, Y3
+	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y12, Y6
+	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y13, Y7
+	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y14, Y8
+	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y12, Y6
+	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y13, Y7
+	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y14, Y8
+	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y12, Y6
+	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y13, Y7
+	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y14, Y8
+	VMOVUPS      64(SP), Y9
+	VPSLLQ       $0x3f, Y9, Y9
+	VMOVUPS      32(SP), Y10
+	VPSLLQ       $0x3f, Y10, Y10
+	VMOVUPS      (SP), Y11
+	VPSLLQ       $0x3f, Y11, Y11
+	VXORPS       Y9, Y6, Y6
+	VXORPS       Y10, Y7, Y7
+	VXORPS       Y11, Y8, Y8
+	VMULPD       Y5, Y6, Y6
+	VMULPD       Y4, Y7, Y7
+	VMULPD       Y3, Y8, Y8
 	VMULPD       Y5, Y2, Y2
-	VMULPD       Y3, Y12, Y3
-	VMULPD       Y4, Y13, Y4
-	VMULPD       Y5, Y14, Y5
-	VUNPCKLPD    Y3, Y0, Y6
-	VUNPCKLPD    Y4, Y1, Y7
-	VUNPCKLPD    Y5, Y2, Y8
-	VUNPCKHPD    Y3, Y0, Y0
-	VUNPCKHPD    Y4, Y1, Y1
-	VUNPCKHPD    Y5, Y2, Y2
-	VMOVUPS      Y6, (BX)
-	VMOVUPS      Y7, 64(BX)
-	VMOVUPS      Y8, 128(BX)
-	VMOVUPS      Y0, 32(BX)
+	VMULPD       Y4, Y1, Y1
+	VMULPD       Y3, Y0, Y0
+	VUNPCKLPD    Y2, Y6, Y3
+	VUNPCKLPD    Y1, Y7, Y4
+	VUNPCKLPD    Y0, Y8, Y5
+	VUNPCKHPD    Y2, Y6, Y2
+	VUNPCKHPD    Y1, Y7, Y1
+	VUNPCKHPD    Y0, Y8, Y0
+	VMOVUPS      Y3, (BX)
+	VMOVUPS      Y4, 64(BX)
+	VMOVUPS      Y5, 128(BX)
+	VMOVUPS      Y2, 32(BX)
 	VMOVUPS      Y1, 96(BX)
-	VMOVUPS      Y2, 160(BX)
+	VMOVUPS      Y0, 160(BX)
 	ADDQ         $+192, BX
 	VPADDQ       splat000000000000000c<>+0(SB), Y15, Y15
 	SUBQ         $+3, AX
@@ -24388,105 +26310,105 @@ L4:
 	VBROADCASTSS 8(DX), Y2
 	VBROADCASTSS 12(DX), Y3
 	VBROADCASTSS 16(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 20(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 24(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 28(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 32(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 36(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 40(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 44(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 48(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 52(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 56(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 60(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VBROADCASTSS 64(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VBROADCASTSS 68(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y2, Y2
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y0, Y0
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VBROADCASTSS 72(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VBROADCASTSS 76(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y3, Y3
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y1, Y1
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VBROADCASTSS 80(DX), Y4
-	VXORPS       Y4, Y1, Y1
+	VPXOR        Y4, Y1, Y1
 	VBROADCASTSS 84(DX), Y4
-	VXORPS       Y4, Y3, Y3
+	VPXOR        Y4, Y3, Y3
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y0, Y0
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y2, Y2
 	VPSRLQ       $0x20, Y2, Y4
-	VXORPS       Y1, Y4, Y1
+	VPXOR        Y1, Y4, Y1
 	VPSRLQ       $0x20, Y0, Y4
-	VXORPS       Y3, Y4, Y3
+	VPXOR        Y3, Y4, Y3
 	VBROADCASTSS 88(DX), Y4
-	VXORPS       Y4, Y2, Y2
+	VPXOR        Y4, Y2, Y2
 	VBROADCASTSS 92(DX), Y4
-	VXORPS       Y4, Y0, Y0
+	VPXOR        Y4, Y0, Y0
 	VPMULUDQ     splat00000000d2511f53<>+0(SB), Y1, Y1
 	VPMULUDQ     splat00000000cd9e8d57<>+0(SB), Y3, Y3
 	VPSRLQ       $0x20, Y3, Y4
-	VXORPS       Y2, Y4, Y2
+	VPXOR        Y2, Y4, Y2
 	VPSRLQ       $0x20, Y1, Y4
-	VXORPS       Y0, Y4, Y0
+	VPXOR        Y0, Y4, Y0
 	VPBLENDD     $0xaa, splat4130000000000000<>+0(SB), Y2, Y2
 	VSUBPD       splat4130000000000000<>+0(SB), Y2, Y2
 	VPBLENDD     $0xaa, splat3f30000000000000<>+0(SB), Y3, Y3
@@ -24495,55 +26417,55 @@ L4:
 	VPSLLQ       $0x20, Y1, Y1
 	VPBLENDD     $0xaa, Y1, Y0, Y0
 	VPADDQ       splat00095f619980c433<>+0(SB), Y2, Y1
-	VPSRLQ       $0x34, Y1, Y2
-	VORPS        splat4330000000000000<>+0(SB), Y2, Y2
-	VANDPS       splat000fffffffffffff<>+0(SB), Y1, Y1
-	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y1, Y1
-	VSUBPD       splat43300000000003ff<>+0(SB), Y2, Y2
-	VSUBPD       splat3ff0000000000000<>+0(SB), Y1, Y1
-	VADDPD       splat4000000000000000<>+0(SB), Y1, Y3
-	VDIVPD       Y3, Y1, Y1
-	VMULPD       Y1, Y1, Y3
-	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y4
-	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbff5555555555558<>+0(SB), Y3, Y4
-	VFMADD213PD  splatc010000000000000<>+0(SB), Y3, Y4
-	VMULPD       splatbff62e42fefa39ef<>+0(SB), Y2, Y2
-	VFMADD213PD  Y2, Y1, Y4
-	VSQRTPD      Y4, Y1
 	VPSRLQ       $0x0c, Y0, Y2
+	VPSRLQ       $0x34, Y1, Y3
 	VORPS        splat3ff0000000000000<>+0(SB), Y2, Y2
+	VORPS        splat4330000000000000<>+0(SB), Y3, Y3
 	VSUBPD       splat3fefffffffffffff<>+0(SB), Y2, Y2
-	VMOVUPS      splat400921fb54442d18<>+0(SB), Y3
-	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y3, Y2
-	VMULPD       Y2, Y2, Y3
-	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y4
-	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y3, Y4
-	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y3, Y4
-	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y3, Y4
-	VFMADD213PD  splat3f81111111111106<>+0(SB), Y3, Y4
-	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y3, Y4
-	VMULPD       Y3, Y4, Y4
-	VFMADD213PD  Y2, Y2, Y4
+	VANDPS       splat000fffffffffffff<>+0(SB), Y1, Y1
+	VMOVUPS      splat400921fb54442d18<>+0(SB), Y4
+	VFMADD213PD  splatbff921fb54442d18<>+0(SB), Y4, Y2
+	VPADDQ       splat3fe6a09e667f3bcd<>+0(SB), Y1, Y1
+	VMULPD       Y2, Y2, Y4
+	VSUBPD       splat43300000000003ff<>+0(SB), Y3, Y3
+	VMOVUPS      splat3ce897e594e18d8e<>+0(SB), Y5
+	VFMADD213PD  splatbd6ae5004bef4f21<>+0(SB), Y4, Y5
+	VSUBPD       splat3ff0000000000000<>+0(SB), Y1, Y1
+	VFMADD213PD  splat3de6123fd90f3a11<>+0(SB), Y4, Y5
+	VADDPD       splat4000000000000000<>+0(SB), Y1, Y6
+	VFMADD213PD  splatbe5ae6455961434b<>+0(SB), Y4, Y5
+	VDIVPD       Y6, Y1, Y1
+	VFMADD213PD  splat3ec71de3a5443de5<>+0(SB), Y4, Y5
+	VMULPD       Y1, Y1, Y6
+	VFMADD213PD  splatbf2a01a01a0188f2<>+0(SB), Y4, Y5
+	VMOVUPS      splatbfd2b6ada4e6cabe<>+0(SB), Y7
+	VFMADD213PD  splatbfd39fcd91739d16<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3f81111111111106<>+0(SB), Y4, Y5
+	VFMADD213PD  splatbfd7462c0aff40b1<>+0(SB), Y6, Y7
+	VFMADD213PD  splatbfc5555555555555<>+0(SB), Y4, Y5
+	VFMADD213PD  splatbfdc71c62ba3869b<>+0(SB), Y6, Y7
+	VMULPD       Y4, Y5, Y5
+	VFMADD213PD  splatbfe2492492e143e6<>+0(SB), Y6, Y7
+	VFMADD213PD  Y2, Y2, Y5
+	VFMADD213PD  splatbfe999999999519a<>+0(SB), Y6, Y7
 	VMOVUPS      splat3d2a0a5c70c9ddc0<>+0(SB), Y2
-	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y3, Y2
-	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y3, Y2
-	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y3, Y2
-	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y3, Y2
-	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y3, Y2
-	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y3, Y2
-	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y3, Y2
-	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y3, Y2
+	VFMADD213PD  splatbda935f52a557f31<>+0(SB), Y4, Y2
+	VFMADD213PD  splatbff5555555555558<>+0(SB), Y6, Y7
+	VFMADD213PD  splat3e21eed18ea34646<>+0(SB), Y4, Y2
+	VFMADD213PD  splatc010000000000000<>+0(SB), Y6, Y7
+	VFMADD213PD  splatbe927e4fa6337bd6<>+0(SB), Y4, Y2
+	VMULPD       splatbff62e42fefa39ef<>+0(SB), Y3, Y3
+	VFMADD213PD  splat3efa01a019d5b623<>+0(SB), Y4, Y2
+	VFMADD213PD  Y3, Y1, Y7
+	VFMADD213PD  splatbf56c16c16c1353d<>+0(SB), Y4, Y2
+	VSQRTPD      Y7, Y1
+	VFMADD213PD  splat3fa5555555555521<>+0(SB), Y4, Y2
+	VFMADD213PD  splatbfe0000000000000<>+0(SB), Y4, Y2
+	VFMADD213PD  splat3ff0000000000000<>+0(SB), Y4, Y2
 	VPSLLQ       $0x3f, Y0, Y0
 	VXORPS       Y0, Y2, Y0
 	VMULPD       Y1, Y0, Y0
-	VMULPD       Y1, Y4, Y1
+	VMULPD       Y1, Y5, Y1
 	VUNPCKLPD    Y1, Y0, Y2
 	VUNPCKHPD    Y1, Y0, Y0
 	VMOVUPS      Y2, (BX)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"slices"
 
 	asm "github.com/mmcloughlin/avo/build"
@@ -8,28 +9,42 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// An allocator assigns vector registers to straight-line code. It never spills,
-// but forgets values that it can read again from memory. Unlike avo's, it can
-// fail and be asked for less, and it picks the instruction forms that need no copy.
-type allocator struct {
-	listing
-	held    []*value // by register
-	lastUse map[*value]int
-	now     int
-	busy    []*value // the arguments of the present step
-	failed  bool
+// A listing is code with its registers assigned.
+type listing struct {
+	code    []func()
+	results [][]reg.VecPhysical // by result and way; all of them may be overwritten
+	spills  int
 }
 
+func (l *listing) emit() {
+	for _, f := range l.code {
+		f()
+	}
+}
+
+// An allocator assigns vector registers to straight-line code. Unlike avo's, it
+// spills, and it picks the instruction forms that need no copy.
+type allocator struct {
+	listing
+	*frame
+	held    []*value // by register
+	spilled []*value // by slot
+	uses    map[*value][]int
+	now     int
+	busy    []*value // what must stay in registers for the present step
+}
+
+// allocate reports false if the results alone need more registers than there are.
 func allocate(b *builder, results []vec, registers int) (*listing, bool) {
-	a := &allocator{held: make([]*value, registers), lastUse: map[*value]int{}}
-	for i, s := range b.steps {
+	a := &allocator{frame: b.frame, held: make([]*value, registers), uses: map[*value][]int{}}
+	kept := slices.Concat(results...)
+	for i, s := range append(b.steps, step{args: kept}) {
 		for _, v := range s.args {
-			a.lastUse[v] = i
+			a.uses[v] = append(a.uses[v], i)
 		}
 	}
-	kept := slices.Concat(results...)
-	for _, v := range kept {
-		a.lastUse[v] = len(b.steps)
+	if len(kept) > registers {
+		return nil, false
 	}
 	for i, s := range b.steps {
 		a.now, a.busy = i, s.args
@@ -47,8 +62,21 @@ func allocate(b *builder, results []vec, registers int) (*listing, bool) {
 		}
 		a.results = append(a.results, r)
 	}
-	return &a.listing, !a.failed
+	return &a.listing, true
 }
+
+const never = math.MaxInt
+
+// nextUse is the first step from the given one on that reads v.
+func (a *allocator) nextUse(v *value, from int) int {
+	if i, _ := slices.BinarySearch(a.uses[v], from); i < len(a.uses[v]) {
+		return a.uses[v][i]
+	}
+	return never
+}
+
+// dies reports whether no step after the present one reads v.
+func (a *allocator) dies(v *value) bool { return a.nextUse(v, a.now+1) == never }
 
 func (a *allocator) plainStep(s step) {
 	args := slices.Clone(s.args)
@@ -75,16 +103,16 @@ func (a *allocator) plainStep(s step) {
 	}
 	a.busy = nil // the result may replace an argument
 	for r, v := range a.held {
-		if v != nil && a.lastUse[v] == a.now {
+		if a.dies(v) {
 			a.held[r] = nil
 		}
 	}
-	a.add(s.emit, append(operands, ymm(a.claim(s.result)))...)
+	a.put(s.emit, append(operands, ymm(a.claim(s.result)))...)
 }
 
 // fusedStep computes x*y ± z into the register of an argument that is not needed again, if there is one.
 func (a *allocator) fusedStep(s step) {
-	target := slices.IndexFunc(s.args, func(v *value) bool { return a.lastUse[v] == a.now && slices.Contains(a.held, v) })
+	target := slices.IndexFunc(s.args, func(v *value) bool { return a.dies(v) && slices.Contains(a.held, v) })
 	var r int
 	if target >= 0 {
 		r = slices.Index(a.held, s.args[target])
@@ -93,7 +121,7 @@ func (a *allocator) fusedStep(s step) {
 		from := a.locate(s.args[target])
 		r = a.claim(s.result)
 		a.busy = append(slices.Clone(s.args), s.result)
-		a.add(asm.VMOVUPS, from, ymm(r))
+		a.put(asm.VMOVUPS, from, ymm(r))
 	}
 	rest := slices.Delete(slices.Clone(s.args), target, target+1)
 	if a.inMemory(rest[0]) && a.inMemory(rest[1]) {
@@ -102,18 +130,18 @@ func (a *allocator) fusedStep(s step) {
 	first, second := a.locate(rest[0]), a.locate(rest[1])
 	switch {
 	case target == 2 && operand.IsMem(first):
-		a.add(s.fused.form231, first, second, ymm(r))
+		a.put(s.fused.form231, first, second, ymm(r))
 	case target == 2:
-		a.add(s.fused.form231, second, first, ymm(r))
+		a.put(s.fused.form231, second, first, ymm(r))
 	case operand.IsMem(first):
-		a.add(s.fused.form132, first, second, ymm(r))
+		a.put(s.fused.form132, first, second, ymm(r))
 	default:
-		a.add(s.fused.form213, second, first, ymm(r))
+		a.put(s.fused.form213, second, first, ymm(r))
 	}
 	a.held[r] = s.result
 }
 
-func (a *allocator) add(m mnemonic, operands ...operand.Op) {
+func (a *allocator) put(m mnemonic, operands ...operand.Op) {
 	a.code = append(a.code, func() { m(operands...) })
 }
 
@@ -131,20 +159,32 @@ func (a *allocator) own(v *value) int {
 	r := slices.Index(a.held, v)
 	if r < 0 {
 		r = a.claim(v)
-		a.add(asm.VMOVUPS, v.home, ymm(r))
+		a.put(asm.VMOVUPS, v.home, ymm(r))
 	}
 	return r
 }
 
-// claim finds a register for v.
+// claim finds a register for v: a free one, or else that of the value needed last.
 func (a *allocator) claim(v *value) int {
-	r := slices.IndexFunc(a.held, func(h *value) bool { return h == nil || a.lastUse[h] < a.now })
-	if r < 0 {
-		r = slices.IndexFunc(a.held, func(h *value) bool { return h.home != nil && !slices.Contains(a.busy, h) })
+	best, latest := -1, -1
+	for r, h := range a.held {
+		if next := a.nextUse(h, a.now); next > latest && !slices.Contains(a.busy, h) {
+			best, latest = r, next
+		}
 	}
-	if r < 0 {
-		a.failed, r = true, 0
+	if old := a.held[best]; latest != never && old.home == nil {
+		a.spill(old, best)
 	}
-	a.held[r] = v
-	return r
+	a.held[best] = v
+	return best
+}
+
+func (a *allocator) spill(v *value, r int) {
+	slot := slices.IndexFunc(a.spilled, func(old *value) bool { return a.nextUse(old, a.now) == never })
+	if slot < 0 {
+		slot, a.spilled = len(a.spilled), append(a.spilled, nil)
+	}
+	a.spilled[slot], v.home = v, a.slot(slot)
+	a.spills++
+	a.put(asm.VMOVUPS, ymm(r), v.home)
 }

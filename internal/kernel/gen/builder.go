@@ -5,14 +5,13 @@ import (
 
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
 )
 
 // A builder records straight-line vector code for several vectors at once.
 // Each operation is recorded for all of them in turn, so that their chains of
 // dependent instructions interleave and the processor can overlap them.
 type builder struct {
-	*precision
+	*frame
 	ways  int
 	steps []step
 }
@@ -73,6 +72,21 @@ func (b *builder) withImm(m mnemonic, n int, args ...vec) vec {
 	return b.record(s, args...)
 }
 
+// together records two independent pieces of code with their steps alternating.
+func (b *builder) together(first, second func()) {
+	start := len(b.steps)
+	first()
+	middle := len(b.steps)
+	second()
+	x, y := slices.Clone(b.steps[start:middle]), slices.Clone(b.steps[middle:])
+	b.steps = b.steps[:start]
+	for len(x)+len(y) > 0 {
+		n := min(b.ways, len(x))
+		b.steps = append(b.steps, x[:n]...)
+		x, y = y, x[n:]
+	}
+}
+
 // shared is a value in a register or in memory that all ways read.
 func shared(home operand.Op) vec { return vec{{home}} }
 
@@ -126,25 +140,15 @@ func (b *builder) polynomial(x vec, c []float64) vec {
 	return y
 }
 
-// A listing is code with its registers assigned.
-type listing struct {
-	code    []func()
-	results [][]reg.VecPhysical // by result and way; all of them may be overwritten
-}
-
-func (l *listing) emit() {
-	for _, f := range l.code {
-		f()
-	}
-}
-
-// widest builds a formula for the first number of ways that fits in the given number of registers.
-func widest(p *precision, registers int, ways []int, formula func(*builder) []vec) *listing {
-	for _, n := range ways {
-		b := &builder{precision: p, ways: n}
-		if l, ok := allocate(b, formula(b), registers); ok {
+// widest builds a formula for the first number of ways that seldom runs out of registers.
+func (f *frame) widest(registers int, ways []int, formula func(*builder) []vec) *listing {
+	const stepsPerSpill = 12
+	for i, n := range ways {
+		b := &builder{frame: f, ways: n}
+		l, ok := allocate(b, formula(b), registers)
+		if ok && (l.spills*stepsPerSpill <= len(b.steps) || i == len(ways)-1) {
 			return l
 		}
 	}
-	panic("a formula needs more vector registers than there are")
+	panic("a formula has more outputs than there are vector registers")
 }

@@ -15,6 +15,7 @@ type mapper struct {
 	function
 	rows   []reg.Register    // the present row of each operand
 	offset reg.Register      // bytes into the row
+	mask   operand.Mem       // the tail mask, kept here to leave every register to the formula
 	fixed  []reg.VecPhysical // the parameters, then the inputs of a column function
 	free   int               // vector registers left for the formula
 }
@@ -24,7 +25,7 @@ func (fn function) routine() routine {
 }
 
 func (m *mapper) emit() {
-	m.offset = asm.GP64()
+	m.offset, m.mask = asm.GP64(), asm.AllocLocal(vectorBytes)
 	m.loadParams()
 	operands := m.inputs + len(m.outputs())
 	for range operands {
@@ -38,7 +39,8 @@ func (m *mapper) emit() {
 		hold = onStack
 	}
 	bytes := hold(m.rowBytes())
-	loadTailMask(bytes, maskRegister)
+	loadTailMask(bytes, ymm(0))
+	asm.VMOVUPS(ymm(0), m.mask)
 	wideEnd, end := hold(roundDown(bytes, ways*vectorBytes)), hold(roundDown(bytes, vectorBytes))
 	count := hold(copyOf(m.field("rows")))
 	for i, r := range m.rows {
@@ -72,7 +74,7 @@ func (m *mapper) loadParams() {
 	if m.column {
 		n += m.inputs
 	}
-	m.free = vectorRegisters - 1 - n
+	m.free = vectorRegisters - n
 	m.fixed = ymms(m.free, n)
 	if m.params() == 0 {
 		return
@@ -89,7 +91,7 @@ func (m *mapper) loadParams() {
 
 // compile lowers the formula. All its reads come before any store, so an output may be an input.
 func (m *mapper) compile(masked bool, ways ...int) *listing {
-	return widest(m.precision, m.free, ways, func(b *builder) []vec {
+	return m.widest(m.free, ways, func(b *builder) []vec {
 		values := map[*expr]vec{}
 		lookUp := func(nodes []*expr) (found []vec) {
 			for _, e := range nodes {
@@ -120,7 +122,7 @@ func (m *mapper) input(b *builder, i int, masked bool) vec {
 	}
 	x := b.consecutive(m.here(i), vectorBytes)
 	if masked {
-		return b.op(three(asm.VMASKMOVPS), shared(maskRegister), x)
+		return b.op(three(asm.VMASKMOVPS), shared(m.mask), x)
 	}
 	return x
 }

@@ -31,7 +31,7 @@ func emitNoise(f *frame, transform func(*builder, words) (even, odd vec)) {
 	// The lanes hold blocks 0, 2, 1, 3, which unpacking puts in order.
 	offsets := table("blockOffsets", 0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11)
 	for _, ways := range []int{3, 1} {
-		l := widest(f.precision, vectorRegisters-1, []int{ways}, func(b *builder) []vec {
+		l := f.widest(vectorRegisters-1, []int{ways}, func(b *builder) []vec {
 			counters := b.op(asm.VPADDQ, shared(counter), b.consecutive(offsets, vectorBytes))
 			even, odd := transform(b, b.philox(counters, state))
 			return []vec{b.op(b.unpackLow, even, odd), b.op(b.unpackHigh, even, odd)}
@@ -53,13 +53,14 @@ func (b *builder) philox(counters vec, state reg.Register) words {
 	word := func(field string, i int) vec {
 		return b.op(asm.VBROADCASTSS, shared(at(state, philoxFields[field]+4*i)))
 	}
+	xor := func(x, y vec) vec { return b.op(three(asm.VPXOR), x, y) }
 	x := words{counters, b.highWord(counters), word("stream", 0), word("stream", 1)}
 	for round := range 10 {
-		x1 := b.xor(x[1], word("keys", 2*round))
-		x3 := b.xor(x[3], word("keys", 2*round+1))
+		x1 := xor(x[1], word("keys", 2*round))
+		x3 := xor(x[3], word("keys", 2*round+1))
 		p := b.op(asm.VPMULUDQ, x[0], shared(double.splat(0xd2511f53)))
 		q := b.op(asm.VPMULUDQ, x[2], shared(double.splat(0xcd9e8d57)))
-		x = words{b.xor(b.highWord(q), x1), q, b.xor(b.highWord(p), x3), p}
+		x = words{xor(b.highWord(q), x1), q, xor(b.highWord(p), x3), p}
 	}
 	return x
 }
@@ -99,11 +100,13 @@ func (b *builder) normal(x words) (even, odd vec) {
 		u = b.plus(coarse, b.minus(b.withHigh(x[1], b.number(0x1p-12)), b.number(0x1p-12-0x1p-65)))
 		bits = b.pair(x[2], x[3])
 	}
-	radius := b.op(b.sqrt, b.minusTwoLog(u))
-	angle := b.fma(b.cell(bits), b.number(math.Pi), b.number(-math.Pi/2))
-	z := b.times(angle, angle)
-	sin := b.sinNearZero(angle, z)
-	return b.times(b.negateIfOdd(b.cosNearZero(z), bits), radius), b.times(sin, radius)
+	var radius, sin, cos vec
+	b.together(func() { radius = b.op(b.sqrt, b.minusTwoLog(u)) }, func() {
+		angle := b.fma(b.cell(bits), b.number(math.Pi), b.number(-math.Pi/2))
+		z := b.times(angle, angle)
+		sin, cos = b.sinNearZero(angle, z), b.cosNearZero(z)
+	})
+	return b.times(b.negateIfOdd(cos, bits), radius), b.times(sin, radius)
 }
 
 // minusTwoLog is -2 ln(u) for a positive normal u. It is a little less accurate than log, and needs fewer registers.

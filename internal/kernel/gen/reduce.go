@@ -12,7 +12,7 @@ import (
 const (
 	operandSrc = iota
 	operandDst
-	operandOther // the addend of sumRows, the second factor of dotCols
+	operandOther // an extra row for sumRows and maxRows, the second factor of dotCols
 )
 
 type fold int
@@ -132,16 +132,14 @@ func (r *reducer) narrowStrip(masked bool) {
 	r.finishStrip(totals[:1], masked)
 }
 
-// finishStrip adds the addend if there is one, stores, and moves to the next strip.
+// finishStrip folds in the extra row if there is one, stores, and moves to the next strip.
 func (r *reducer) finishStrip(results []reg.VecPhysical, masked bool) {
-	if r.fold == foldSum {
-		asm.CMPQ(r.operandField(operandOther, "Ptr"), imm(0))
-		r.unless(asm.JEQ, func() {
-			for i, t := range results {
-				r.absorb(at(r.other, i*vectorBytes), masked, t)
-			}
-		})
-	}
+	asm.CMPQ(r.operandField(operandOther, "Ptr"), imm(0))
+	r.unless(asm.JEQ, func() {
+		for i, t := range results {
+			r.absorb(at(r.other, i*vectorBytes), masked, t)
+		}
+	})
 	if masked {
 		r.storeTail(r.bytes, results, func(p piece) {
 			p.store(results[0], at(r.dst, 0))

@@ -32,6 +32,7 @@ type frame struct {
 	*precision
 	call, operands reg.Register
 	labels         int
+	slots          []operand.Mem
 }
 
 func (r routine) emit(p *precision) {
@@ -67,6 +68,14 @@ func (f *frame) rowBytes() reg.Register {
 	r := copyOf(f.field("cols"))
 	asm.SHLQ(operand.U8(pick(f.precision, 2, 3)), r)
 	return r
+}
+
+// slot is a place for a vector on the stack.
+func (f *frame) slot(i int) operand.Mem {
+	for len(f.slots) <= i {
+		f.slots = append(f.slots, asm.AllocLocal(vectorBytes))
+	}
+	return f.slots[i]
 }
 
 func (f *frame) label() operand.LabelRef {
@@ -181,7 +190,7 @@ func ymms(first, n int) []reg.VecPhysical {
 	return r
 }
 
-// maskRegister holds the tail mask in every routine that has one.
+// maskRegister holds the tail mask in products and reductions.
 var maskRegister = ymm(vectorRegisters - 1)
 
 // load reads a whole vector, or only the lanes of the tail mask and zeros.
