@@ -19,8 +19,11 @@ const (
 
 func precisionOf[T Float]() Precision { return Precision(unsafe.Sizeof(T(0))) }
 
-// vectorBytes is the size of a vector register.
-const vectorBytes = 32
+// The sizes of a vector register and of a cache line.
+const (
+	vectorBytes = 32
+	cacheLine   = 64
+)
 
 // lanes is the number of elements in a vector register.
 func (p Precision) lanes() int {

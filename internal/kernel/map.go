@@ -36,8 +36,8 @@ func Map(f Func, p Precision, rows, cols int, params []float64, operands ...Oper
 		return nil
 	}
 	repeated, strided := 0, f == spread
-	for _, o := range operands {
-		if o.Stride == 0 {
+	for i, o := range operands {
+		if o.Stride == 0 && i < signatures[f].inputs {
 			repeated++
 		} else if o.Stride != cols*int(p) {
 			strided = true

@@ -109,7 +109,6 @@ func (g *Product) multiplyBlocks(p Precision, t int) {
 }
 
 func (g *Product) multiplyPacked(p Precision, t int) {
-	const cacheLine = 64
 	var buffer [maxDepth*panelBytes + cacheLine]byte
 	start := -uintptr(unsafe.Pointer(&buffer)) % cacheLine
 	strip := *g

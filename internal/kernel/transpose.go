@@ -24,7 +24,7 @@ func Transpose(p Precision, rows, cols int, src, dst Operand) []Call {
 // transposeInBlocks covers the matrix with the blocks of the assembly routine.
 // Those at the far edges overlap the ones before them.
 func transposeInBlocks(p Precision, rows, cols int, src, dst Operand) []Call {
-	const band = 32 // rows whose cache lines stay in cache from one block column to the next
+	band := cacheLine / int(p) // rows that fill one cache line in each row of dst
 	var calls []Call
 	for _, r := range cover(rows, p.lanes(), band) {
 		for _, c := range cover(cols, p.lanes()/2, cols) {

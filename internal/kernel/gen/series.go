@@ -58,7 +58,7 @@ func monicChebyshev(lo, hi float64, n int) [][]*big.Rat {
 		if k >= 2 {
 			next = minusMultiple(next, square, t[k-2])
 		}
-		if k == 2 {
+		if k == 2 { // T₀ alone has no power of two to divide out, so it counts twice
 			next = minusMultiple(next, square, t[0])
 		}
 		t = append(t, next)
