@@ -28,8 +28,8 @@ var (
 		"nn/internal", "nn/op", "nn/vm", "nn", "nn/dist", "nn/flow", "sets", "ssm/neural",
 		"inference", "inference/models", "inference/tracking",
 	}
-	// programs use the library, which never uses them.
-	programs = []string{"examples", "internal/bench", "internal/refcase"}
+	// programs and the helpers of tests use the library, which never uses them.
+	programs = []string{"examples", "internal/bench", "internal/refcase", "nn/internal/graphtest"}
 
 	order = slices.Concat(numbers, graphs, programs)
 )

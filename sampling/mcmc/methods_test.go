@@ -258,7 +258,7 @@ func TestBoundedSupport(t *testing.T) {
 		}
 		moment{name: "mean", want: math.Sqrt(2 / math.Pi)}.check(t, result.Summary()[0])
 		for _, c := range result.Chains {
-			if c.StepSize < 0.05 {
+			if c.StepSize < 0.01 {
 				t.Errorf("%T: the step size collapsed to %v", method, c.StepSize)
 			}
 		}

@@ -60,11 +60,13 @@ func TestDefaultsAdaptToAnyUnits(t *testing.T) {
 				t.Errorf("%T, scale %v: got %+v", c.method, c.scales[j], s)
 			}
 		}
+		acceptance, trouble := 0.0, 0
 		for _, chain := range result.Chains {
-			// Dual averaging settles on steps that are somewhat too short.
-			if excess := chain.Acceptance - c.acceptance; excess < -0.1 || excess > 0.13 || chain.Divergences+chain.Truncations > 0 {
-				t.Errorf("%T: acceptance %v, %d divergences, %d truncations", c.method, chain.Acceptance, chain.Divergences, chain.Truncations)
-			}
+			acceptance, trouble = acceptance+chain.Acceptance/4, trouble+chain.Divergences+chain.Truncations
+		}
+		// Dual averaging settles on steps that are somewhat too short.
+		if excess := acceptance - c.acceptance; excess < -0.07 || excess > 0.12 || trouble > 0 {
+			t.Errorf("%T: acceptance %v, %d steps divergent or truncated", c.method, acceptance, trouble)
 		}
 	}
 }

@@ -12,7 +12,7 @@ const none = -1
 
 var (
 	// timeNames are in order of preference.
-	timeNames = []string{"datetime", "timestamp", "date", "year", "time", "t", "month", "quarter", "week", "day", "period", "step", "timestep", "index"}
+	timeNames = []string{"datetime", "timestamp", "date", "year", "time", "t", "month", "quarter", "week", "day", "period", "step", "timestep", "epoch", "index"}
 	// dateParts are columns that spell out one time together.
 	dateParts = []string{"year", "quarter", "month", "day", "hour", "minute"}
 	idNames   = []string{"id", "unique_id", "series", "series_id", "sequence", "sequence_id", "seq", "trial", "episode"}
@@ -130,16 +130,36 @@ func (s *sheet) assignRoles() (r roles, err error) {
 			r.taken[j], r.observations = true, append(r.observations, j)
 		}
 	}
+	if r.time == none && r.id == none && len(s.Observations) == 0 {
+		if err := s.checkUngrouped(r); err != nil {
+			return r, err
+		}
+	}
 	if len(r.observations) == 0 {
 		return r, fmt.Errorf("%w: no column of numbers is left to observe; name one in Options.Observations", ssm.ErrData)
 	}
 	return r, nil
 }
 
+// checkUngrouped refuses to join rows into one sequence beside a column of text that
+// may group them. In a table with times, those would repeat and give it away.
+func (s *sheet) checkUngrouped(r roles) error {
+	for j, taken := range r.taken {
+		if taken || !s.repeats(j) || slices.ContainsFunc(s.rows, func(row record) bool { return row.cell(j) == "" && row.width() > 0 && !isComment(row) }) {
+			continue
+		}
+		first := s.firstCell(j)
+		if i := slices.IndexFunc(s.rows, func(row record) bool { return !s.isMissing(row.cell(j)) && row.cell(j) != first && !isComment(row) }); i >= 0 {
+			return s.cellError(s.rows[i], j, "could begin another sequence; name the column in Options.ID if it does, or else set Options.Observations")
+		}
+	}
+	return nil
+}
+
 // findTime settles the time column and those that complete it.
 func (s *sheet) findTime(r *roles) {
 	named := func(name string) func(int) bool {
-		return func(j int) bool { return baseName(s.names[j]) == name && isValue(s.firstCell(j)) }
+		return func(j int) bool { return baseName(s.names[j]) == name && hasDigit(s.firstCell(j)) }
 	}
 	clock := func(j int) bool { date, clock := splitClock(s.firstCell(j)); return date == "" && clock != "" }
 	for _, name := range timeNames {
@@ -156,7 +176,10 @@ func (s *sheet) findTime(r *roles) {
 		}
 	}
 	if r.time == none {
-		r.time = r.claimFirst(func(j int) bool { return clock(j) || s.isIndex(j) && isValue(s.firstCell(j)) })
+		r.time = r.claimFirst(func(j int) bool { return clock(j) || isCompactDate(s.firstCell(j)) })
+	}
+	if r.time == none {
+		r.time = r.claimFirst(func(j int) bool { return s.isIndex(j) && isValue(s.firstCell(j)) })
 	}
 	if r.time == none {
 		return
@@ -196,7 +219,7 @@ func (s *sheet) isMeasured(j int, timed bool) bool {
 	if s.isIndex(j) || name == "id" || name == "index" || isDate(s.firstCell(j)) || timed && slices.Contains(dateParts, name) {
 		return false
 	}
-	return slices.ContainsFunc(s.rows, func(row record) bool { return isValue(row.cell(j)) && !isComment(row) })
+	return slices.ContainsFunc(s.rows, func(row record) bool { return isNumeric(row.cell(j)) && !isComment(row) })
 }
 
 // dropTotals removes a last row that sums up the others.

@@ -92,7 +92,12 @@ func layoutsOf(cell string, layouts []string) (fitting []string) {
 }
 
 func isDate(cell string) bool {
-	return len(cell) >= 4 && len(cell) < 50 && strings.ContainsAny(cell, "0123456789") && layoutsOf(cell, dateLayouts) != nil
+	return len(cell) >= 4 && len(cell) < 50 && hasDigit(cell) && layoutsOf(cell, dateLayouts) != nil
+}
+
+// isCompactDate reports whether a cell is a date such as 19580329, of a likely year.
+func isCompactDate(cell string) bool {
+	return cell >= "18" && cell < "21" && layoutsOf(cell, digitLayouts[:1]) != nil
 }
 
 // readTimes returns the time of each row, and whether those are dates.

@@ -20,9 +20,14 @@ func (s *sheet) isMissing(cell string) bool {
 	return slices.ContainsFunc(missingSpellings, is) || slices.ContainsFunc(s.Missing, is)
 }
 
-// isValue reports whether a cell is meant as a number or a date, even a faulty
-// one such as "12 kg", and not as a word. "10m wind" and "2nd" are words.
-func isValue(cell string) bool {
+func hasDigit(cell string) bool { return strings.ContainsAny(cell, "0123456789") }
+
+// isValue reports whether a cell is meant as a number or a date, and not as a word.
+func isValue(cell string) bool { return isNumeric(cell) || isDate(cell) }
+
+// isNumeric reports whether a cell is meant as a number, even a faulty one such as
+// "12 kg". "10m wind" and "2nd" are words.
+func isNumeric(cell string) bool {
 	if v, ok := parseNumber(cell, '.'); ok {
 		return !math.IsNaN(v)
 	}
@@ -30,7 +35,7 @@ func isValue(cell string) bool {
 		return false
 	}
 	first, _ := utf8.DecodeRuneInString(cell)
-	return !unicode.IsLetter(first) && !gluedWord.MatchString(cell) || isDate(cell)
+	return !unicode.IsLetter(first) && !gluedWord.MatchString(cell)
 }
 
 var (
@@ -44,15 +49,23 @@ var (
 
 // parseNumber reads a number with the given decimal mark, or a truth value.
 func parseNumber(cell string, mark rune) (float64, bool) {
-	if mark == '.' || !strings.ContainsAny(cell, ".,") {
-		if v, err := strconv.ParseFloat(cell, 64); err == nil && !strings.ContainsAny(cell, "_xX") {
+	// Most cells are plain. ParseFloat alone would also take Go's 1_0 and 0x1p2.
+	if mark == '.' || !strings.Contains(cell, ".") {
+		plain := cell
+		if mark == ',' {
+			plain = strings.Replace(cell, ",", ".", 1)
+		}
+		if v, err := strconv.ParseFloat(plain, 64); err == nil && !strings.ContainsAny(cell, "_xX") {
 			return v, true
 		}
 	}
-	if truth := strings.EqualFold(cell, "true"); truth {
+	switch {
+	case strings.EqualFold(cell, "true"):
 		return 1, true
-	} else if strings.EqualFold(cell, "false") {
+	case strings.EqualFold(cell, "false"):
 		return 0, true
+	case !hasDigit(cell):
+		return 0, false
 	}
 	cell = strings.ReplaceAll(cell, "−", "-")
 	isGrouped := len(cell) > 4 && grouped[mark].MatchString(cell)

@@ -71,7 +71,7 @@ var savedForms = []string{
 	"date;flow;heat\n30.01.2024;1.234,5;−2\n31.01.2024;-;0,25\n02.02.2024;7;3\n",
 	"date;flow;heat\n30/01/2024;1\u00a0234,5;-2\n31/01/2024;#N/A;0,250\n02/02/2024;7;3\n",
 	"\"date\",\"flow\",\"heat\"\n\"Jan 30, 2024\",\"1,234.5\",-2\n\"Jan 31, 2024\",NULL,2.5e-1\n\"Feb 2, 2024\",7,3\n",
-	"date flow heat\n20240130   1234.5 -2\n20240131 nan 0.25\n20240202 7 3\n",
+	"# day flow heat\n20240130   1234.5 -2\n20240131 nan 0.25\n20240202 7 3\n",
 	"flow,note,heat,when\n7,\"wet,\ncold\",3,2/2/2024\n1234.5,,-2,1/30/2024\nNaN,,0.25,1/31/2024\n",
 	",date,flow,heat\n0,2024-01-30 00:00:00,1234.5,-2\n1,2024-01-31T00:00:00Z,,0.25\n2,2024-02-02,7,3\n",
 	"Year,Month,Day,flow,heat\n2024,Jan,30,1234.5,-2\n2024,1,31,,0.25\n2024,2,2,7,3\n",
@@ -120,6 +120,8 @@ func TestColumnsAndOptions(t *testing.T) {
 		want string
 	}{
 		{"id,t,x\nb,2,1\ne\u0301,7,2\nb,1,3\né,8,4", Options{}, "x: <b> 1=[3] 2=[1] 3 <é> 7=[2] 8=[4] 9"},
+		{"ds,y\n20200101,1\n20200102,2", Options{}, "y: 2020-01-01=[1] 2020-01-02=[2] 2020-01-03"},
+		{"month,x\nJan-99,1\nFeb-99,2", Options{DateLayout: "Jan-06"}, "x: 1999-01=[1] 1999-02=[2] 1999-03"},
 		{"id,x\n1,5\n2,6", Options{}, "x: 0=[5] 1=[6] 2"},
 		{"site,x\na,1\nA,2", Options{ID: "site"}, "x: <a> 0=[1] 1 <A> 0=[2] 1"},
 		{"T,on\n21,true\n19,FALSE", Options{}, "T,on: 0=[21 1] 1=[19 0] 2"},
@@ -156,6 +158,8 @@ func TestErrorsNameLineValueAndFix(t *testing.T) {
 		{"date,x\n45352,1\n45353,2", Options{}, []string{"line 2", "45352", "Options.Time"}},
 		{"year,month,day,x\n2024,4,31,1", Options{}, []string{"line 2", "do not make a date"}},
 		{"timestamp,x\n45352.5,1", Options{}, []string{"line 2", "45352.5"}},
+		{"month,x\nJan-49,1\nFeb-49,2", Options{}, []string{"line 2", "Jan-49", "DateLayout"}},
+		{"sensor,x\na,1\na,2\nb,3", Options{}, []string{"line 4", "Options.ID"}},
 		{"t;x\n1;1.234\n2;2.345", Options{}, []string{"line 2", "1.234", "Decimal"}},
 		{"t,x\n1,\"1,234\"\n2,5", Options{}, []string{"line 2", "1,234", "Decimal"}},
 		{"t;x\n1;1,5\n2;2.5", Options{}, []string{"line 3", "2.5"}},

@@ -116,6 +116,9 @@ func readRecords(r io.Reader, o Options) ([]record, rune, error) {
 		for j := range cells {
 			cells[j] = strings.TrimSpace(cells[j])
 		}
+		if delimiter == ' ' && cells[0] == "#" && len(cells) > 1 {
+			cells = slices.Replace(cells, 0, 2, "# "+cells[1]) // The mark of a comment is no cell.
+		}
 		records = append(records, record{skip + line, cells})
 	}
 }
