@@ -3,6 +3,7 @@ package kernel
 import (
 	"fmt"
 	"slices"
+	"unsafe"
 )
 
 // A Func is an element-wise function of some inputs to one or more outputs.
@@ -101,15 +102,26 @@ func Spread(p Precision, rows, cols int, src, dst Operand) []Call {
 // Apply computes f over slices of one length: the inputs and then the outputs.
 // An output may be exactly an input, but may not overlap one otherwise.
 func Apply[T Float](f Func, params []float64, operands ...[]T) {
+	// This must inline. When a caller of a generic function is inlined into a third
+	// package, the compiler forgets that its arguments do not escape, and allocates them.
+	apply(f, Precision(unsafe.Sizeof(T(0))), params, *(*[][]byte)(unsafe.Pointer(&operands)))
+}
+
+// apply takes slices whose lengths count elements of precision p.
+func apply(f Func, p Precision, params []float64, operands [][]byte) {
 	f.check(len(params), len(operands))
 	var o [maxOperands]Operand
 	n := len(operands[0])
 	for i, x := range operands {
 		sameLength(len(x), n)
-		o[i].Ptr = address(x)
+		o[i].Ptr = unsafe.Pointer(unsafe.SliceData(x))
 	}
-	if n > 0 {
-		mapNow[T](native(), f, 1, n, params, o[:], 0)
+	switch {
+	case n == 0:
+	case p == Single:
+		mapNow[float32](native(), f, 1, n, params, o[:], 0)
+	default:
+		mapNow[float64](native(), f, 1, n, params, o[:], 0)
 	}
 }
 

@@ -74,9 +74,11 @@ func drawLayout(t *rapid.T, last layout) layout {
 func drawMatrix[T Float](t *rapid.T, rows, cols int, l layout, signed bool) *matrix[T] {
 	const margin = 16
 	m := &matrix[T]{rows: rows, cols: cols, stride: cols}
-	if l == padded {
+	switch l {
+	case dense:
+	case padded:
 		m.stride += rapid.SampledFrom([]int{1, 3, 8, 130}).Draw(t, "padding")
-	} else if l == repeated {
+	case repeated:
 		m.stride = 0
 	}
 	start, step := margin+rapid.IntRange(0, 7).Draw(t, "alignment"), rapid.IntRange(0, 9).Draw(t, "step")

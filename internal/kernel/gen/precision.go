@@ -17,10 +17,6 @@ const (
 // A mnemonic emits one instruction. Its operands are in Go's order, the destination last.
 type mnemonic func(...operand.Op)
 
-func two(f func(a, b operand.Op)) mnemonic {
-	return func(o ...operand.Op) { f(o[0], o[1]) }
-}
-
 func three(f func(a, b, c operand.Op)) mnemonic {
 	return func(o ...operand.Op) { f(o[0], o[1], o[2]) }
 }
