@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/sampling"
 )
 
@@ -59,7 +58,7 @@ func (s Settings) withDefaults(starts [][]float64) (Settings, error) {
 		s.Chains = len(starts)
 	}
 	s.Warmup = max(cmp.Or(s.Warmup, 1000), 0)
-	s.Draws, s.Thin, s.Workers = cmp.Or(s.Draws, 1000), cmp.Or(s.Thin, 1), cmp.Or(s.Workers, runtime.GOMAXPROCS(0))
+	s.Draws, s.Thin = cmp.Or(s.Draws, 1000), cmp.Or(s.Thin, 1)
 	if float64(s.Chains)*float64(s.Draws)*float64(len(starts[0])) > maxValues {
 		return s, argumentError("%d chains of %d draws of %d variables are more than 2^31 numbers; set Thin and keep fewer", s.Chains, s.Draws, len(starts[0]))
 	}
@@ -92,20 +91,19 @@ func Sample(ctx context.Context, target Target, method Method, starts [][]float6
 	}
 	result := &Result{Chains: make([]Chain, s.Chains)}
 	stepped := s.stepCounter()
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(s.Workers)
-	for i, kernel := range kernels {
-		group.Go(func() (err error) {
-			// A copy keeps the streams of different cores off one cache line.
-			src := &paddedStream{Stream: *streams[i]}
-			if result.Chains[i], err = s.run(ctx, kernel, starts[i%len(starts)], &src.Stream, stepped); err != nil {
-				return fmt.Errorf("chain %d: %w", i, err)
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	// The first chain to fail stops the others.
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	err = parallel.For(parallel.Workers(s.Workers, s.Chains), s.Chains, func(_, i int) (err error) {
+		// A copy keeps the streams of different cores off one cache line.
+		src := &paddedStream{Stream: *streams[i]}
+		if result.Chains[i], err = s.run(running, kernels[i], starts[i%len(starts)], &src.Stream, stepped); err != nil {
+			stop(fmt.Errorf("chain %d: %w", i, err))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), context.Cause(running))
 	}
 	return result, nil
 }
