@@ -14,10 +14,10 @@ import (
 func init() { workloads["nuts"] = nutsOnVolatility }
 
 // volatilityPosterior is the posterior of a stochastic volatility model's log
-// variances x, given its parameters and the squared returns.
+// variances x, given its parameters and the logarithms of the squared returns.
 type volatilityPosterior struct {
-	mu, rho, sigma   float64
-	squares, scratch []float64
+	mu, rho, sigma      float64
+	logSquares, scratch []float64
 }
 
 func (p *volatilityPosterior) LogProb(x []float64) (float64, error) {
@@ -26,9 +26,8 @@ func (p *volatilityPosterior) LogProb(x []float64) (float64, error) {
 
 func (p *volatilityPosterior) LogProbGrad(grad, x []float64) (float64, error) {
 	// The likelihood is -(x + squares·exp(-x))/2, summed.
-	vec.Affine(grad, x, -1, 0)
+	vec.Sub(grad, p.logSquares, x)
 	vec.Exp(grad, grad)
-	vec.Mul(grad, grad, p.squares)
 	logProb := -(vec.Sum(x) + vec.Sum(grad)) / 2
 	vec.Affine(grad, grad, 0.5, -0.5)
 
@@ -47,12 +46,11 @@ func (p *volatilityPosterior) LogProbGrad(grad, x []float64) (float64, error) {
 // nutsOnVolatility returns the seconds for 1000 gradients, warm-up included.
 func nutsOnVolatility() (float64, error) {
 	const states = 500
-	p := &volatilityPosterior{mu: -1, rho: 0.95, sigma: 0.3, squares: make([]float64, states), scratch: make([]float64, states)}
+	p := &volatilityPosterior{mu: -1, rho: 0.95, sigma: 0.3, logSquares: make([]float64, states), scratch: make([]float64, states)}
 	src := sampling.NewStream(0)
 	deviation := p.sigma / math.Sqrt(1-p.rho*p.rho) * src.NormFloat64()
-	for t := range p.squares {
-		noise := src.NormFloat64()
-		p.squares[t] = math.Exp(p.mu+deviation) * noise * noise
+	for t := range p.logSquares {
+		p.logSquares[t] = p.mu + deviation + 2*math.Log(math.Abs(src.NormFloat64()))
 		deviation = p.rho*deviation + p.sigma*src.NormFloat64()
 	}
 	method := mcmc.NUTS{Tuning: mcmc.Tuning{Metric: mcmc.DiagonalMetric, Acceptance: 0.8}}

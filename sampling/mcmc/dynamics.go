@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/sampling/vec"
@@ -50,17 +51,27 @@ func (p *point) gradientError() error {
 type particle struct {
 	point
 	momentum []float64
+	// norm is the squared length of the momentum.
+	norm float64
 }
 
-func newParticle(dim int) particle { return particle{newPoint(dim), make([]float64, dim)} }
+func newParticle(dim int) particle {
+	return particle{point: newPoint(dim), momentum: make([]float64, dim)}
+}
+
+// measure updates the norm, and returns the energy.
+func (p *particle) measure() float64 {
+	p.norm = vec.Dot(p.momentum, p.momentum)
+	return p.norm/2 - p.logProb
+}
 
 // dynamics simulates the Hamiltonian -ln p(x) + |momentum|²/2, for MALA, HMC and
-// NUTS. Momenta and gradients are in the whitened coordinates of the tuner's scaling.
+// NUTS. Momenta are in the whitened coordinates of the tuner's scaling.
 type dynamics struct {
-	target   Differentiable
-	tuner    *tuner
-	current  point
-	velocity []float64
+	target  Differentiable
+	tuner   *tuner
+	current point
+	stride  stride
 }
 
 func differentiable(target Target) (Differentiable, error) {
@@ -78,61 +89,50 @@ func newDynamics(target Target, t Tuning, h habits, dim, warmup int) (d dynamics
 	if d.tuner, err = t.newTuner(h, dim, warmup); err != nil {
 		return d, err
 	}
-	d.current, d.velocity = newPoint(dim), make([]float64, dim)
+	d.current, d.stride = newPoint(dim), newStride(d.tuner.scaling)
 	return d, nil
 }
 
-func (d *dynamics) Reset(x []float64) error {
-	if err := d.current.start(d.target, x); err != nil {
-		return err
-	}
-	d.tuner.scaling.whitenGradient(d.current.grad)
-	return nil
-}
+func (d *dynamics) Reset(x []float64) error { return d.current.start(d.target, x) }
 
 // launch puts p at the current point with a fresh momentum, and returns its energy.
 func (d *dynamics) launch(p *particle, src *sampling.Stream) float64 {
 	p.set(&d.current)
 	src.Normal(p.momentum)
-	return vec.Dot(p.momentum, p.momentum)/2 - p.logProb
+	return p.measure()
 }
 
-// leapfrog moves p by one step, and returns its energy: +Inf if there is none.
-func (d *dynamics) leapfrog(p *particle, step float64) (energy float64, err error) {
-	vec.AddScaled(p.momentum, step/2, p.grad)
-	d.tuner.scaling.colour(d.velocity, p.momentum)
-	vec.AddScaled(p.x, step, d.velocity)
-	if p.logProb, err = d.target.LogProbGrad(p.grad, p.x); err != nil || math.IsInf(p.logProb, -1) {
+// leapfrog moves p by one stride, and returns its energy: +Inf if there is none.
+//
+// A NaN is the target's fault, and an error, unless a wild step has overflowed it.
+// Any step of the warm-up may be wild; later ones show it by their energy.
+func (d *dynamics) leapfrog(p *particle) (energy float64, err error) {
+	d.stride.kick(p.momentum, p.grad)
+	d.stride.drift(p.x, p.momentum)
+	if p.logProb, err = d.target.LogProbGrad(p.grad, p.x); err != nil {
+		return 0, err
+	}
+	limit := divergenceLimit + float64(len(p.x))
+	if !finite(p.logProb) {
+		if !d.tuner.warmingUp() && vec.Dot(p.momentum, p.momentum)/2 < limit {
+			err = checkDensity(p.logProb, p.x)
+		}
 		return math.Inf(1), err
 	}
-	d.tuner.scaling.whitenGradient(p.grad)
-	vec.AddScaled(p.momentum, step/2, p.grad)
-	if energy = vec.Dot(p.momentum, p.momentum)/2 - p.logProb; finite(energy) {
+	d.stride.kick(p.momentum, p.grad)
+	if energy = p.measure(); finite(energy) {
 		return energy, nil
 	}
-	return math.Inf(1), d.blame(p)
-}
-
-// blame returns an error if the target is at fault for p's lack of an energy. It is
-// not if the step was a wild one, as those of warm-up can be, and overflowed it.
-func (d *dynamics) blame(p *particle) error {
-	d.tuner.scaling.whiten(d.velocity)
-	if d.tuner.warmingUp() || !(vec.Dot(d.velocity, d.velocity)/2 < divergenceLimit+float64(len(p.x))) {
-		return nil
+	if !d.tuner.warmingUp() && d.current.logProb-p.logProb < limit && slices.ContainsFunc(p.grad, math.IsNaN) {
+		err = p.gradientError()
 	}
-	if err := checkDensity(p.logProb, p.x); err != nil || !math.IsNaN(vec.Dot(p.grad, p.grad)) {
-		return err
-	}
-	return p.gradientError()
+	return math.Inf(1), err
 }
 
 // finish completes a move to the current point, and adapts to the given acceptance.
-func (d *dynamics) finish(dst []float64, move Move, acceptance float64) (Move, error) {
+func (d *dynamics) finish(dst []float64, move Move, acceptance float64) Move {
 	copy(dst, d.current.x)
 	move.LogProb, move.StepSize = d.current.logProb, d.tuner.stepSize
-	if d.tuner.learn(d.current.x, acceptance) {
-		move.Evaluations++
-		return move, d.Reset(d.current.x)
-	}
-	return move, nil
+	d.tuner.learn(d.current.x, acceptance)
+	return move
 }

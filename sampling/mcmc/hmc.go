@@ -59,9 +59,10 @@ func pathLength(mean int, src *sampling.Stream) int { return 1 + src.IntN(2*mean
 
 func (k *hmc) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	var move Move
+	k.stride.set(k.tuner.stepSize)
 	initial, gain := k.launch(&k.proposal, src), 0.0
 	for steps := pathLength(k.steps, src); move.Evaluations < steps && !move.Divergent; move.Evaluations++ {
-		energy, err := k.leapfrog(&k.proposal, k.tuner.stepSize)
+		energy, err := k.leapfrog(&k.proposal)
 		if err != nil {
 			return Move{}, err
 		}
@@ -72,5 +73,5 @@ func (k *hmc) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	if accepted, move.Acceptance = accept(-gain, src); accepted {
 		k.current, k.proposal.point = k.proposal.point, k.current
 	}
-	return k.finish(dst, move, k.tuner.signal(move.Acceptance, k.proposal.logProb))
+	return k.finish(dst, move, k.tuner.signal(move.Acceptance, k.proposal.logProb)), nil
 }

@@ -27,19 +27,21 @@ func (m RandomWalk) NewKernel(target Target, dim, warmup int) (Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &randomWalk{w, t, make([]float64, dim)}, nil
+	return &randomWalk{w, t, newStride(t.scaling), make([]float64, dim)}, nil
 }
 
 type randomWalk struct {
 	walker
-	tuner *tuner
-	noise []float64
+	tuner  *tuner
+	stride stride
+	noise  []float64
 }
 
 func (k *randomWalk) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	src.Normal(k.noise)
-	k.tuner.scaling.colour(k.proposal, k.noise)
-	floats.AddScaledTo(k.proposal, k.x, k.tuner.stepSize, k.proposal)
+	copy(k.proposal, k.x)
+	k.stride.set(k.tuner.stepSize)
+	k.stride.drift(k.proposal, k.noise)
 	move, err := k.decide(dst, nil, src)
 	if move.StepSize = k.tuner.stepSize; err == nil {
 		k.tuner.learn(k.x, move.Acceptance)

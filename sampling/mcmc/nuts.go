@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/latent/latent/sampling"
-	"github.com/latent/latent/sampling/vec"
 )
 
 // NUTS is the No-U-Turn sampler (Hoffman and Gelman 2014): Hamiltonian Monte Carlo
@@ -31,27 +30,12 @@ func (m NUTS) NewKernel(target Target, dim, warmup int) (Kernel, error) {
 	}
 	k := &nuts{
 		dynamics: d, ends: [2]particle{newParticle(dim), newParticle(dim)},
-		whole: newSpan(dim), extension: newSpan(dim), candidate: newPoint(dim), scratch: make([]float64, dim),
+		whole: newSpan(dim), extension: newSpan(dim), candidate: newPoint(dim),
 	}
 	for range cmp.Or(m.MaxDepth, 10) {
 		k.halves = append(k.halves, newSpan(dim))
 	}
 	return k, nil
-}
-
-// span is what the U-turn test needs of a stretch of trajectory: the momenta at its
-// ends, in the order of building, and the sum of all.
-type span struct{ first, last, sum []float64 }
-
-func newSpan(dim int) span {
-	return span{make([]float64, dim), make([]float64, dim), make([]float64, dim)}
-}
-
-// begin makes s a span of one point.
-func (s *span) begin(momentum []float64) {
-	copy(s.first, momentum)
-	copy(s.last, momentum)
-	copy(s.sum, momentum)
 }
 
 type nuts struct {
@@ -60,8 +44,7 @@ type nuts struct {
 	ends             [2]particle
 	whole, extension span
 	// halves has room for the second half of a subtree at each depth.
-	halves  []span
-	scratch []float64
+	halves []span
 
 	// These describe the step in progress. The candidate is drawn from the extension
 	// as it grows, and logWeight is the extension's total of exp(initial - energy).
@@ -75,16 +58,19 @@ func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	k.move, k.initial = Move{}, k.launch(&k.ends[0], src)
 	k.ends[1].set(&k.current)
 	copy(k.ends[1].momentum, k.ends[0].momentum)
-	k.whole.begin(k.ends[0].momentum)
-	logWeight, facing, open := 0.0, 0, true
+	k.whole.begin(&k.ends[0])
+	logWeight, facing, open := 0.0, -1, true
 	for depth := 0; open && depth < len(k.halves); depth++ {
 		side := int(src.Uint64() & 1)
-		if side != facing {
-			k.whole.first, k.whole.last, facing = k.whole.last, k.whole.first, side
+		if side != facing && depth > 0 {
+			k.whole.first, k.whole.last = k.whole.last, k.whole.first
 		}
-		k.logWeight = math.Inf(-1)
+		if side != facing {
+			k.stride.set(float64(2*side-1) * k.tuner.stepSize)
+		}
+		facing, k.logWeight = side, math.Inf(-1)
 		var err error
-		if open, err = k.grow(&k.extension, &k.ends[side], depth, float64(2*side-1)*k.tuner.stepSize, src); err != nil {
+		if open, err = k.grow(&k.extension, &k.ends[side], depth, src); err != nil {
 			return Move{}, err
 		}
 		if !open {
@@ -95,24 +81,24 @@ func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
 			k.current, k.candidate = k.candidate, k.current
 		}
 		logWeight = logAdd(logWeight, k.logWeight)
-		open = k.join(&k.whole, &k.extension, depth > 0)
+		open = k.whole.join(&k.extension)
 	}
 	k.move.Truncated = open
 	k.move.Acceptance /= float64(k.move.Evaluations)
-	return k.finish(dst, k.move, k.move.Acceptance)
+	return k.finish(dst, k.move, k.move.Acceptance), nil
 }
 
 // grow takes 2^depth leapfrog steps from the end, and describes them in s. It reports
 // whether they can be used: none diverged, and no subtree turned back.
-func (k *nuts) grow(s *span, end *particle, depth int, step float64, src *sampling.Stream) (ok bool, err error) {
+func (k *nuts) grow(s *span, end *particle, depth int, src *sampling.Stream) (ok bool, err error) {
 	if depth > 0 {
 		second := &k.halves[depth]
-		if ok, err = k.grow(s, end, depth-1, step, src); ok {
-			ok, err = k.grow(second, end, depth-1, step, src)
+		if ok, err = k.grow(s, end, depth-1, src); ok {
+			ok, err = k.grow(second, end, depth-1, src)
 		}
-		return ok && k.join(s, second, depth > 1), err
+		return ok && s.join(second), err
 	}
-	energy, err := k.leapfrog(end, step)
+	energy, err := k.leapfrog(end)
 	k.move.Evaluations++
 	logWeight := k.initial - energy
 	if k.move.Divergent = logWeight < -divergenceLimit; err != nil || k.move.Divergent {
@@ -123,30 +109,8 @@ func (k *nuts) grow(s *span, end *particle, depth int, step float64, src *sampli
 	if accepted, _ := accept(logWeight-k.logWeight, src); accepted {
 		k.candidate.set(&end.point)
 	}
-	s.begin(end.momentum)
+	s.begin(end)
 	return true, nil
-}
-
-// join appends b to a, and reports whether the result has not turned back. For spans
-// of several points it also tests each with the nearest point of the other, which
-// catches a turn that falls on the seam.
-func (k *nuts) join(a, b *span, several bool) bool {
-	if several {
-		if vec.Add(k.scratch, a.sum, b.first); !onward(k.scratch, a.first, b.first) {
-			return false
-		}
-		if vec.Add(k.scratch, b.sum, a.last); !onward(k.scratch, a.last, b.last) {
-			return false
-		}
-	}
-	vec.AddScaled(a.sum, 1, b.sum)
-	a.last, b.last = b.last, a.last
-	return onward(a.sum, a.first, a.last)
-}
-
-// onward reports whether both ends of a span still move along it.
-func onward(sum, first, last []float64) bool {
-	return vec.Dot(sum, first) > 0 && vec.Dot(sum, last) > 0
 }
 
 // logAdd returns ln(exp(a) + exp(b)), of which at most one is zero.

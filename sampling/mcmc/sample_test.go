@@ -107,8 +107,9 @@ func TestLeapfrog(t *testing.T) {
 	p := newParticle(1)
 	initial := d.launch(&p, sampling.NewStream(0))
 	for _, direction := range []float64{1, -1} {
+		d.stride.set(direction * step)
 		for range 1000 {
-			if energy, err := d.leapfrog(&p, direction*step); err != nil || math.Abs(energy/initial-1) > 1.05*step*step/4 {
+			if energy, err := d.leapfrog(&p); err != nil || math.Abs(energy/initial-1) > 1.05*step*step/4 {
 				t.Fatalf("the energy went from %v to %v, error %v", initial, energy, err)
 			}
 		}
@@ -133,7 +134,7 @@ func TestNUTSKeepsTrackOfItsEnds(t *testing.T) {
 			t.Fatal(err)
 		}
 		k := kernel.(*nuts)
-		if got, want := k.whole.first[0]*k.whole.last[0], k.ends[0].momentum[0]*k.ends[1].momentum[0]; got != want {
+		if got, want := k.whole.first.momentum[0]*k.whole.last.momentum[0], k.ends[0].momentum[0]*k.ends[1].momentum[0]; got != want {
 			t.Fatalf("the span is %v, but the ends are %v", k.whole, k.ends)
 		}
 	}

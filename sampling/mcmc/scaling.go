@@ -33,28 +33,52 @@ func newScaling(scales []float64, dim int, dense bool) scaling {
 	return scaling{factor: factor}
 }
 
-// colour sets dst to L·v, which takes a displacement out of whitened coordinates.
-func (s scaling) colour(dst, v []float64) {
-	if s.factor == nil {
-		vec.Mul(dst, s.diagonal, v)
-		return
-	}
+// row returns row i of the dense factor, up to the diagonal.
+func (s scaling) row(i int) []float64 {
 	l := s.factor.RawTriangular()
-	for i := range dst {
-		dst[i] = floats.Dot(l.Data[i*l.Stride:][:i+1], v[:i+1])
+	return l.Data[i*l.Stride:][:i+1]
+}
+
+// stride is a scaling times a step size.
+type stride struct {
+	scaling
+	step float64
+	// whole and half are a diagonal scaling times the step and half of it, which makes
+	// each update one pass over its vectors.
+	whole, half []float64
+}
+
+func newStride(s scaling) stride {
+	return stride{scaling: s, whole: make([]float64, len(s.diagonal)), half: make([]float64, len(s.diagonal))}
+}
+
+// set must be called again after the scaling has changed.
+func (s *stride) set(step float64) {
+	if s.step = step; s.factor == nil {
+		vec.Affine(s.whole, s.diagonal, step, 0)
+		vec.Affine(s.half, s.diagonal, step/2, 0)
 	}
 }
 
-// whitenGradient replaces g by Lᵀ·g.
-func (s scaling) whitenGradient(g []float64) {
+// drift adds step·L·v to x, for a whitened velocity v.
+func (s *stride) drift(x, v []float64) {
 	if s.factor == nil {
-		vec.Mul(g, s.diagonal, g)
+		vec.MulAdd(x, s.whole, v, x)
 		return
 	}
-	l := s.factor.RawTriangular()
-	for i, v := range g {
-		g[i] = 0
-		floats.AddScaled(g[:i+1], v, l.Data[i*l.Stride:][:i+1])
+	for i := range x {
+		x[i] += s.step * floats.Dot(s.row(i), v[:i+1])
+	}
+}
+
+// kick adds step/2·Lᵀ·grad to a whitened momentum.
+func (s *stride) kick(momentum, grad []float64) {
+	if s.factor == nil {
+		vec.MulAdd(momentum, s.half, grad, momentum)
+		return
+	}
+	for i, g := range grad {
+		floats.AddScaled(momentum[:i+1], s.step/2*g, s.row(i))
 	}
 }
 

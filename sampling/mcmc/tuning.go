@@ -119,10 +119,10 @@ func (t *tuner) signal(acceptance, logProb float64) float64 {
 	return acceptance
 }
 
-// learn takes in a step that ended at x, and reports whether the scaling has changed.
-func (t *tuner) learn(x []float64, acceptance float64) (rescaled bool) {
+// learn takes in a step that ended at x. It changes the scaling in place.
+func (t *tuner) learn(x []float64, acceptance float64) {
 	if !t.warmingUp() {
-		return false
+		return
 	}
 	if t.step++; !t.fixedStep {
 		latest, mean := t.averaging.update(t.habits.acceptance-acceptance, t.habits.damping)
@@ -131,10 +131,10 @@ func (t *tuner) learn(x []float64, acceptance float64) (rescaled bool) {
 		}
 	}
 	if len(t.bounds) < 2 || t.step <= t.bounds[0] {
-		return false
+		return
 	}
 	if t.window.add(x, t.scaling); t.step < t.bounds[1] {
-		return false
+		return
 	}
 	t.bounds = t.bounds[1:]
 	if t.window.rescale(t.scaling, t.habits.memory) {
@@ -146,7 +146,6 @@ func (t *tuner) learn(x []float64, acceptance float64) (rescaled bool) {
 		t.scaling.multiply(0.2)
 	}
 	t.window.clear()
-	return true
 }
 
 // dualAveraging seeks the log step size at which the shortfall in acceptance averages zero.
