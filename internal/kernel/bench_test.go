@@ -47,6 +47,9 @@ func benchmarkProduct[T Float](b *testing.B) {
 		b.Run(fmt.Sprintf("%dx%dx%d%s", g.M, g.N, g.K, choose(g.TransA, "T", "")), func(b *testing.B) {
 			g.A = choose(g.TransA, matrixOf[T](g.K, g.M), matrixOf[T](g.M, g.K))
 			g.B, g.C, g.Addend = matrixOf[T](g.K, g.N), matrixOf[T](g.M, g.N), operandOf(filled[T](g.N), 0)
+			if g.TransA {
+				g.Addend = g.C // as for the gradient of a weight
+			}
 			calls := g.Plan(precisionOf[T]())
 			for b.Loop() {
 				Run(calls, 0)
