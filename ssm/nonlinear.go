@@ -3,6 +3,7 @@ package ssm
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -147,6 +148,17 @@ func (p *nonlinearPart) constantCov() *mat.SymDense {
 		return nil
 	}
 	return cloneSym(p.Cov)
+}
+
+// System returns a copy of the description, to read or to change and build anew.
+func (m *NonlinearGaussian) System() NonlinearSystem {
+	s := NonlinearSystem{
+		InitialMean: slices.Clone(m.mean), InitialCov: cloneSym(m.cov),
+		Transition: m.transition.Nonlinear, Emission: m.emission.Nonlinear,
+		Controls: m.dims.Control, Feedthrough: m.dims.Feedthrough, Name: m.name,
+	}
+	s.Transition.Cov, s.Emission.Cov = cloneSym(s.Transition.Cov), cloneSym(s.Emission.Cov)
+	return s
 }
 
 // Dims implements [Model].

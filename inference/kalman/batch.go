@@ -51,29 +51,35 @@ func (f *Filter) run(seq ssm.Sequence, after func(t int)) error {
 		return err
 	}
 	f.Reset()
+	return f.advance(seq, 0, seq.Len(), after)
+}
+
+// advance filters the steps from up to, but not including, to.
+func (f *Filter) advance(seq ssm.Sequence, from, to int, after func(t int)) error {
 	x := seq.X.RawMatrix()
-	for t := range x.Rows {
+	for t := from; t < to; t++ {
 		var u, fed []float64
 		if f.dims.Control > 0 {
-			if u = seq.U.RawRowView(t); f.dims.Feedthrough {
-				fed = u
-			}
+			u, fed = controlAt(seq, max(t-1, 0)), f.emissionStep(seq, t).Control
 		}
-		if err := f.observe(x.Data[t*x.Stride:][:x.Cols], fed, &f.total); err != nil {
-			return err
+		if t > 0 {
+			duration := 1.0
+			if seq.Durations != nil {
+				duration = seq.Durations[t-1]
+			}
+			if err := f.predict(duration, u); err != nil {
+				return atStep(f.index, err)
+			}
+			f.commit()
+			f.index++
+		}
+		if changed, err := f.condition(x.Data[t*x.Stride:][:x.Cols], fed, &f.total); err != nil {
+			return atStep(t, err)
+		} else if changed {
+			f.commit()
 		}
 		if after != nil {
 			after(t)
-		}
-		if t == x.Rows-1 {
-			break
-		}
-		duration := 1.0
-		if seq.Durations != nil {
-			duration = seq.Durations[t]
-		}
-		if err := f.PredictFor(duration, u); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -115,10 +121,20 @@ func (f *Filter) estimate(seq ssm.Sequence) (*Estimate, error) {
 
 // LogLikAll is [LogLik] for many sequences, on all cores.
 func LogLikAll(ctx context.Context, model ssm.GaussianModel, seqs []ssm.Sequence, s Settings) ([]float64, error) {
-	return forAll(ctx, seqs, s, func() (func(ssm.Sequence) (float64, error), error) {
-		f, err := NewFilter(model, s)
-		return f.logLikOf, err
+	logLiks := make([]float64, len(seqs))
+	size := 1
+	if m, _ := model.(*ssm.LinearGaussian); m != nil && len(seqs) >= factor.Lanes && m.Dims().State <= factor.MostUnrolled {
+		size = factor.Lanes
+	}
+	newWorker := func() (*bundler, error) { return newBundler(model, s, size) }
+	err := share(ctx, (len(seqs)+size-1)/size, s.Workers, newWorker, func(b *bundler, i int) error {
+		from := i * size
+		return b.logLiks(logLiks[from:], seqs[from:min(from+size, len(seqs))], from)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return logLiks, nil
 }
 
 // RunAll is [Run] for many sequences, on all cores.

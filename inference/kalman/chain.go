@@ -23,9 +23,10 @@ func (l *link) set(f *Filter) {
 	l.residual.Set(&f.residual)
 }
 
-// earlier returns the columns of e′ in a, which is shaped like a link's belief.
-func earlier(a *factor.Array) factor.Array {
-	return a.Block(0, factor.Pad(a.Rows), a.Rows, a.Rows)
+// gain returns the columns of e′ in the belief. They are not a triangle.
+func (l *link) gain() factor.Gaussian {
+	n := l.belief.Rows
+	return factor.Gaussian{Mean: l.belief.Mean[factor.Pad(n):], Array: l.belief.Block(0, factor.Pad(n), n, n)}
 }
 
 // chain is the links of a sequence, in one block of memory.
@@ -37,10 +38,14 @@ type chain struct {
 // chains holds the memory of the smoothers that do not keep their links.
 var chains = sync.Pool{New: func() any { return new(chain) }}
 
-// resize makes room for the given steps, states and rows of each residual.
-func (c *chain) resize(steps, n, rows int) {
+// resize returns room for the given steps of f.
+func (c *chain) resize(steps int, f *Filter) []link {
+	n, rows := f.dims.State, f.dims.State
+	if f.settings.Method == Unscented {
+		rows = 2*n + 1
+	}
 	width := factor.Pad(n)
-	size := (n+1)*2*width + n + rows*(width+1)
+	size := (n+1)*2*width + width + rows*width + factor.Pad(rows)
 	if cap(c.links) < steps {
 		c.links = make([]link, steps)
 	}
@@ -56,52 +61,66 @@ func (c *chain) resize(steps, n, rows int) {
 	}
 	for t := range c.links {
 		c.links[t] = link{
-			factor.Gaussian{Mean: take(2 * width), Array: factor.Array{Data: take(n * 2 * width), Weight: take(n)}},
-			factor.Array{Data: take(rows * width), Weight: take(rows)},
+			factor.Gaussian{Mean: take(2 * width), Array: factor.Array{Data: take(n * 2 * width), Weight: take(width)}},
+			factor.Array{Data: take(rows * width), Weight: take(factor.Pad(rows))},
 		}
 	}
+	return c.links
 }
 
 // rewinder carries the smoothed distribution backwards along links.
 type rewinder struct {
-	white    factor.Gaussian // of the sources of the present link
-	smoothed factor.Gaussian // of its variables
-	sources  factor.Array
+	white factor.Gaussian // of e, at the present link
+
+	// The distribution of e′, once it is gathered. Its first sources are those of white.
+	mean    []float64
+	sources factor.Array
+
+	smoothed factor.Gaussian
 	work     factor.Work
 }
 
 // begin starts at the last link, where the smoother knows what the filter does.
-func (r *rewinder) begin(last *link) {
-	r.white.SetSources(&last.belief.Array)
-	r.smoothed.Set(&last.belief)
+func (r *rewinder) begin(last *link) { r.white.SetSources(&last.belief.Array) }
+
+// state returns the smoothed distribution of z at l, the present link.
+func (r *rewinder) state(l *link) *factor.Gaussian {
+	head := l.belief.Head()
+	factor.Unwhiten(&r.smoothed, &r.white, &head)
+	return &r.smoothed
 }
 
-// gather sets r.sources to those of e′, given the smoothed distribution at l.
+// carried returns the part of e′ that depends on e.
+func (r *rewinder) carried() factor.Array {
+	return r.sources.Block(0, 0, r.white.Rows, r.white.Rows)
+}
+
+// gather finds the distribution of e′ at l, the present link.
 func (r *rewinder) gather(l *link) {
-	n := l.belief.Rows
+	n, gain := l.belief.Rows, l.gain()
 	r.sources.Resize(n+l.residual.Rows, n)
-	carried := earlier(&r.smoothed.Array)
-	r.sources.Place(0, 0, &carried)
+	carried := r.carried()
+	factor.MulTriangle(&carried, &r.white.Array, &gain.Array)
 	r.sources.Place(n, 0, &l.residual)
+	r.mean = factor.Zeros(r.mean, factor.Pad(n))
+	gain.At(r.mean, r.white.Mean)
 }
 
-// retreat uses up the gathered sources, and moves to the link before.
-func (r *rewinder) retreat(before *link) error {
-	n := before.belief.Rows
-	r.white.Reset(n, n)
-	copy(r.white.Mean, r.smoothed.Mean[factor.Pad(n):])
+// retreat uses up what was gathered, and moves to the link before.
+func (r *rewinder) retreat() error {
+	r.white.Reset(r.white.Rows, r.white.Rows)
+	copy(r.white.Mean, r.mean)
 	if !r.work.Absorb(&r.white.Array, &r.sources) {
 		return errIndefinite
 	}
-	factor.Unwhiten(&r.smoothed, &r.white, &before.belief)
-	if !r.smoothed.Finite() {
+	if !r.white.Finite() {
 		return errNotFinite
 	}
 	return nil
 }
 
-// rewind calls visit from the last link to the first, with r.smoothed at that
-// link and, except at the first, with r.sources gathered.
+// rewind calls visit at each link from the last to the first. Except at the
+// first, e′ has been gathered.
 func (r *rewinder) rewind(links []link, visit func(t int) error) error {
 	t := len(links) - 1
 	r.begin(&links[t])
@@ -110,7 +129,7 @@ func (r *rewinder) rewind(links []link, visit func(t int) error) error {
 		if err := visit(t); err != nil {
 			return atStep(t, err)
 		}
-		if err := r.retreat(&links[t-1]); err != nil {
+		if err := r.retreat(); err != nil {
 			return atStep(t-1, err)
 		}
 	}

@@ -81,8 +81,8 @@ func (e *expecter) add(seq ssm.Sequence) error {
 	e.into.observed += p.filter.total.count
 	last := seq.Len() - 1
 	return r.rewind(p.links, func(t int) error {
-		state := r.smoothed.Head()
-		if err := e.addEmission(&state, seq, t); err != nil {
+		state := r.state(&p.links[t])
+		if err := e.addEmission(state, seq, t); err != nil {
 			return err
 		}
 		// The transition that leaves t is still loaded from the visit before.
@@ -91,10 +91,10 @@ func (e *expecter) add(seq ssm.Sequence) error {
 		}
 		e.previous = append(e.previous[:0], state.Mean[:state.Rows]...)
 		if t == 0 {
-			e.addInitial(&state)
+			e.addInitial(state)
 			return nil
 		}
-		return e.addTransitionSources(&state, &p.links[t-1], seq.Step(t-1))
+		return e.addTransitionSources(state, &p.links[t-1], seq.Step(t-1))
 	})
 }
 

@@ -31,7 +31,7 @@ func newExtendedPart(p *nonlinearPart) *extendedPart {
 
 func (p *extendedPart) image(work *factor.Work, g *factor.Gaussian, step *ssm.Step) (*factor.Image, error) {
 	copy(p.centre.points, g.Mean)
-	if err := p.evaluate(&p.centre, step); err != nil {
+	if err := p.evaluate(&p.centre, *step); err != nil {
 		return nil, err
 	}
 	if !p.constant {
@@ -77,7 +77,7 @@ func (p *extendedPart) difference(g *factor.Gaussian, step *ssm.Step) error {
 		z[2*j*n+j] += h
 		z[(2*j+1)*n+j] -= h
 	}
-	if err := p.moments(p.stencil.mean, nil, p.stencil.z, *step); err != nil {
+	if err := p.evaluate(&p.stencil, *step); err != nil {
 		return err
 	}
 	p.slopes.Reset(n, p.out)

@@ -236,8 +236,12 @@ func (f *Filter) CovarianceTo(dst *mat.SymDense) {
 // model with feedthrough takes u, the control of this step.
 func (f *Filter) Observe(x []float64, u ...float64) (Update, error) {
 	var e evidence
-	if err := f.observe(x, u, &e); err != nil {
-		return Update{}, err
+	changed, err := f.condition(x, u, &e)
+	if err != nil {
+		return Update{}, atStep(f.index, err)
+	}
+	if changed {
+		f.commit()
 	}
 	update := e.update()
 	f.total.logDet -= 2 * update.LogLik
@@ -256,17 +260,6 @@ func (f *Filter) Score(x []float64, u ...float64) (Update, error) {
 
 func (e *evidence) update() Update {
 	return Update{LogLik: e.logLik(), Mahalanobis: math.Sqrt(e.squares), Observed: e.count}
-}
-
-func (f *Filter) observe(x, u []float64, e *evidence) error {
-	changed, err := f.condition(x, u, e)
-	if err != nil {
-		return atStep(f.index, err)
-	}
-	if changed {
-		f.commit()
-	}
-	return nil
 }
 
 // count returns the number of observed entries of x, if x and u are valid.
@@ -364,11 +357,11 @@ func (f *Filter) predict(duration float64, u []float64) error {
 	}
 	dst := f.next()
 	if p := f.linearTransition; p != nil && f.unrolled != nil {
-		if err := p.load(&f.step); err != nil || f.unrolled.Predict(dst, src, &p.slopes, &p.noise.Array, p.shift) {
+		if err := p.load(&f.step); err != nil || factor.Good(f.unrolled.Predict(dst, src, &p.slopes, &p.noise.Array, p.shift)) {
 			return err
 		}
 	} else if p := f.smallTransition; p != nil {
-		if err := p.visit(src, &f.step); err != nil || f.unrolled.UnscentedPredict(dst, &p.rule, p.sigma.values, &p.noise.Array) {
+		if err := p.visit(src, &f.step); err != nil || factor.Good(f.unrolled.UnscentedPredict(dst, &p.rule, p.sigma.values, &p.noise.Array)) {
 			return err
 		}
 	}

@@ -74,9 +74,9 @@ func (s *FixedLag) Belief(back int) (Belief, error) {
 	for t := now - 1; t >= now-back; t-- {
 		r.gather(l)
 		l = &s.past[t%s.lag]
-		if err := r.retreat(l); err != nil {
+		if err := r.retreat(); err != nil {
 			return Belief{}, atStep(t, err)
 		}
 	}
-	return beliefOf(&r.smoothed), nil
+	return beliefOf(r.state(l)), nil
 }

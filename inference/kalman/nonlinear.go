@@ -3,6 +3,7 @@ package kalman
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
@@ -19,6 +20,9 @@ type nonlinearPart struct {
 	moments  func(mean, cov, z *mat.Dense, step ssm.Step) error
 	jacobian func(dst *mat.Dense, z []float64, step ssm.Step) error // nil if unknown
 	wrap     ssm.Wrap                                               // nil if none
+	// mean is the user's function behind moments, if there is one. For a few
+	// small states, the layers in between would cost more than it does.
+	mean func(dst, z []float64, step ssm.Step)
 
 	constant bool // whether noise is factorised for good
 	noise    factor.Noise
@@ -34,6 +38,10 @@ func newNonlinearParts(m ssm.GaussianModel) (transition, emission *nonlinearPart
 	}
 	if p, ok := m.(ssm.Periodic); ok {
 		transition.wrap, emission.wrap = p.Wraps()
+	}
+	if own, ok := m.(*ssm.NonlinearGaussian); ok {
+		s := own.System()
+		transition.mean, emission.mean = s.Transition.Mean, s.Emission.Mean
 	}
 	var q, r *mat.SymDense
 	if c, ok := m.(ssm.ConstantNoise); ok {
@@ -67,25 +75,31 @@ func (p *nonlinearPart) setNoise(cov []float64, stride int) error {
 type population struct {
 	z, mean, cov   *mat.Dense // cov is nil unless it is wanted
 	points, values []float64  // the entries of z and of mean
+	members        []member
 }
+
+type member struct{ z, mean []float64 }
 
 func (p *nonlinearPart) newPopulation(size int, withCov bool) population {
 	pop := population{points: make([]float64, size*p.in), values: make([]float64, size*p.out)}
 	pop.z, pop.mean = mat.NewDense(size, p.in, pop.points), mat.NewDense(size, p.out, pop.values)
+	for i := range size {
+		pop.members = append(pop.members, member{slices.Clip(pop.z.RawRowView(i)), slices.Clip(pop.mean.RawRowView(i))})
+	}
 	if withCov {
 		pop.cov = mat.NewDense(size, p.out*p.out, nil)
 	}
 	return pop
 }
 
-// evaluate sets the moments of pop. Periodic values end up next to the first row's.
-func (p *nonlinearPart) evaluate(pop *population, step *ssm.Step) error {
-	if err := p.moments(pop.mean, pop.cov, pop.z, *step); err != nil || p.wrap == nil {
-		return err
+// evaluate sets the moments of pop.
+func (p *nonlinearPart) evaluate(pop *population, step ssm.Step) error {
+	mean := p.mean
+	if mean == nil || pop.cov != nil {
+		return p.moments(pop.mean, pop.cov, pop.z, step)
 	}
-	centre := pop.values[:p.out]
-	for at := p.out; at < len(pop.values); at += p.out {
-		p.unwrap(pop.values[at:][:p.out], centre)
+	for members := pop.members; len(members) > 0; members = members[1:] {
+		mean(members[0].mean, members[0].z, step)
 	}
 	return nil
 }

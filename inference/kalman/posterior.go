@@ -12,17 +12,6 @@ import (
 	"github.com/latent/latent/ssm"
 )
 
-// Smooth returns p(z[t] | all of seq) for every step. For the extended and the
-// unscented method it is the Rauch-Tung-Striebel smoother over the filter's own
-// approximations.
-func Smooth(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Estimate, error) {
-	p, err := newPosterior(model, s)
-	if err != nil {
-		return nil, err
-	}
-	return p.smooth(seq)
-}
-
 // Posterior is the joint distribution of all the states of a sequence, given all
 // its observations. It holds about 3·State² values a step, and each method makes
 // one pass over them. It is safe for concurrent use.
@@ -56,25 +45,10 @@ func newPosterior(model ssm.GaussianModel, s Settings) (*Posterior, error) {
 // link filters seq into the memory of c.
 func (p *Posterior) link(seq ssm.Sequence, c *chain) error {
 	f := p.filter
-	n, rows := f.dims.State, f.dims.State
-	if f.settings.Method == Unscented {
-		rows = 2*n + 1
-	}
-	c.resize(seq.Len(), n, rows)
-	p.links = c.links
+	p.links = c.resize(seq.Len(), f)
 	err := f.run(seq, func(t int) { p.links[t].set(f) })
 	p.logLik = f.LogLik()
 	return err
-}
-
-// smooth returns the smoothed marginals of seq, and keeps nothing.
-func (p *Posterior) smooth(seq ssm.Sequence) (*Estimate, error) {
-	c := chains.Get().(*chain)
-	defer chains.Put(c)
-	if err := p.link(seq, c); err != nil {
-		return nil, err
-	}
-	return p.Smoothed()
 }
 
 // LogLik returns the log likelihood of the sequence.
@@ -99,7 +73,7 @@ func (p *Posterior) Smoothed() (*Estimate, error) {
 	e := p.newEstimate(p.filter.dims.State)
 	var r rewinder
 	err := r.rewind(p.links, func(t int) error {
-		e.set(t, &r.smoothed, &r.work)
+		e.set(t, r.state(&p.links[t]), &r.work)
 		return nil
 	})
 	if err != nil {
@@ -120,7 +94,7 @@ func (p *Posterior) Observations() (*Estimate, error) {
 	var x factor.Gaussian
 	err = r.rewind(p.links, func(t int) error {
 		step := f.emissionStep(p.seq, t)
-		if err := f.emit(&x, &r.smoothed, &step); err != nil {
+		if err := f.emit(&x, r.state(&p.links[t]), &step); err != nil {
 			return err
 		}
 		e.set(t, &x, &r.work)
@@ -141,7 +115,7 @@ func (p *Posterior) LagOne() ([]*mat.Dense, error) {
 	before.Resize(n, n)
 	err := r.rewind(p.links, func(t int) error {
 		if t > 0 {
-			now, carried, triangle := r.smoothed.Head(), earlier(&r.smoothed.Array), p.links[t-1].belief.Head()
+			now, carried, triangle := r.state(&p.links[t]), r.carried(), p.links[t-1].belief.Head()
 			factor.Mul(&before, &carried, &triangle.Array)
 			covs[t-1] = mat.NewDense(n, n, nil)
 			r.work.Cross(covs[t-1].RawMatrix().Data, &now.Array, &before)
@@ -224,10 +198,10 @@ func (p *Posterior) BackwardTransition(t int) (ssm.Affine, error) {
 		return ssm.Affine{}, fmt.Errorf("%w: there is no transition %d in %d steps", ssm.ErrSettings, t, len(p.links))
 	}
 	n, next := p.filter.dims.State, &p.links[t+1]
-	now, carried := p.links[t].belief.Head(), earlier(&next.belief.Array)
+	now, carried := p.links[t].belief.Head(), next.gain()
 	var gain, noise factor.Array
 	gain.Resize(n, n)
-	factor.Mul(&gain, &carried, &now.Array)
+	factor.Mul(&gain, &carried.Array, &now.Array)
 	noise.Set(&next.residual)
 	factor.Mul(&noise, &next.residual, &now.Array)
 	triangle, err := triangleOf(&noise)
@@ -236,11 +210,8 @@ func (p *Posterior) BackwardTransition(t int) (ssm.Affine, error) {
 	}
 
 	a := ssm.Affine{State: mat.NewDense(n, n, nil), Offset: make([]float64, factor.Pad(n)), Cov: covarianceOf(triangle)}
-	factor.Combine(a.Offset, next.belief.Mean[factor.Pad(n):], &now.Array)
+	now.At(a.Offset, carried.Mean)
 	a.Offset = a.Offset[:n]
-	for i := range n {
-		a.Offset[i] += now.Mean[i]
-	}
 	sources, column := make([]float64, n), make([]float64, factor.Pad(n))
 	for j := range n {
 		clear(sources)

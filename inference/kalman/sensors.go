@@ -129,8 +129,8 @@ func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *ev
 	s.noise.Decorrelate(s.y)
 	if u := src.Unrolled(); u != nil && !s.singular {
 		for i, noise := range s.rows.Weight {
-			miss, variance, ok := u.Condition(dst, src, s.rows.Data[i*s.rows.Stride:], s.y[i], noise)
-			if !ok {
+			miss, variance, check := u.Condition(dst, src, s.rows.Data[i*s.rows.Stride:], s.y[i], noise)
+			if !factor.Good(check) {
 				return errNotFinite
 			}
 			e.add(miss, variance)

@@ -14,7 +14,7 @@ type unscentedPart struct {
 	sigma   population
 	average []float64
 
-	misses, variances []float64
+	x, errors []float64 // of the unrolled update
 }
 
 func newUnscentedPart(p *nonlinearPart, s SigmaPoints) *unscentedPart {
@@ -22,19 +22,31 @@ func newUnscentedPart(p *nonlinearPart, s SigmaPoints) *unscentedPart {
 		nonlinearPart: p,
 		rule:          factor.NewSigmaRule(p.in, s.Alpha, s.Beta, s.Kappa),
 		sigma:         p.newPopulation(2*p.in+1, !p.constant),
-		misses:        make([]float64, p.out),
-		variances:     make([]float64, p.out),
+		x:             make([]float64, p.out),
+		errors:        make([]float64, 2*p.out),
 	}
 }
 
 // visit sets the means at the sigma points of g, and the noise.
 func (p *unscentedPart) visit(g *factor.Gaussian, step *ssm.Step) error {
 	p.rule.Points(p.sigma.points, g)
-	if err := p.evaluate(&p.sigma, step); err != nil || p.constant {
+	if err := p.evaluate(&p.sigma, *step); err != nil {
 		return err
 	}
-	// The noise is averaged over the points. A negative weight on the centre
-	// could make that indefinite, so then the outer points share all the weight.
+	if p.wrap != nil {
+		for _, m := range p.sigma.members[1:] {
+			p.unwrap(m.mean, p.sigma.values)
+		}
+	}
+	if p.constant {
+		return nil
+	}
+	return p.averageNoise()
+}
+
+// averageNoise sets the noise to its mean over the points. A negative weight on
+// the centre could make that indefinite, so then the outer points share all the weight.
+func (p *unscentedPart) averageNoise() error {
 	outer := 1 / (2 * math.Max(p.rule.C, float64(p.in)))
 	p.average = append(p.average[:0], p.sigma.cov.RawRowView(0)...)
 	centre := p.sigma.cov.RawRowView(0)
@@ -60,16 +72,18 @@ func (p *unscentedPart) update(u *factor.Unrolled, dst, src *factor.Gaussian, x 
 	if err := p.visit(src, step); err != nil {
 		return false, err
 	}
-	copy(p.misses, x)
+	for j, v := range x {
+		p.x[j] = v
+	}
 	if p.wrap != nil {
 		p.rule.Mean(p.result.Mean[:p.out], p.sigma.values)
-		p.unwrap(p.misses, p.result.Mean)
+		p.unwrap(p.x, p.result.Mean)
 	}
-	if !u.UnscentedUpdates[p.out](dst, src, &p.rule, p.sigma.values, &p.noise.Array, p.misses, p.variances) {
+	if !factor.Good(u.UnscentedUpdates[p.out](dst, src, &p.rule, p.sigma.values, &p.noise.Array, p.x, p.errors)) {
 		return false, nil
 	}
-	for i, miss := range p.misses {
-		e.add(miss, p.variances[i])
+	for i := range p.out {
+		e.add(p.errors[2*i], p.errors[2*i+1])
 	}
 	return true, inPart(p.name, e.check())
 }

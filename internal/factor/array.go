@@ -7,11 +7,8 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 )
 
-// lanes is the number of values in a vector register.
-const lanes = 4
-
 // Pad rounds a number of columns up to whole vectors.
-func Pad(cols int) int { return (cols + lanes - 1) &^ (lanes - 1) }
+func Pad(cols int) int { return (cols + Lanes - 1) &^ (Lanes - 1) }
 
 // Array is a row-major matrix with a weight for each row. Each row has room for
 // Pad(Cols) values; the spare ones are zero, and the kernels may rewrite them.
@@ -71,13 +68,16 @@ func (a *Array) Block(row, col, rows, cols int) Array {
 
 // Set makes a a copy of b.
 func (a *Array) Set(b *Array) {
-	a.Resize(b.Rows, b.Cols)
-	if a.Stride == b.Stride && a.Stride == Pad(a.Cols) {
-		copy(a.Data[:a.Rows*a.Stride], b.Data)
-		copy(a.Weight, b.Weight)
+	a.Rows, a.Cols, a.Stride = b.Rows, b.Cols, Pad(b.Cols)
+	a.Weight = append(a.Weight[:0], b.Weight...)
+	if a.Stride == b.Stride {
+		a.Data = append(a.Data[:0], b.Data[:a.Rows*a.Stride]...)
 		return
 	}
-	a.Place(0, 0, b)
+	a.Data = slices.Grow(a.Data[:0], a.Rows*a.Stride)
+	for k := range b.Rows {
+		a.Data = append(a.Data, b.Data[k*b.Stride:][:a.Stride]...)
+	}
 }
 
 // Place copies b and its weights into a, with its corner at (row, col).
@@ -163,11 +163,12 @@ func (a *Array) Whiten(v []float64) {
 
 // Finite reports whether v has no NaN and no infinity.
 func Finite(v []float64) bool {
-	sum := 0.0
 	for _, x := range v {
-		sum += x - x
+		if !Good(x) {
+			return false
+		}
 	}
-	return sum == 0
+	return true
 }
 
 // Gaussian is a mean, of Pad(Cols) values, and a triangle.

@@ -1,26 +1,42 @@
 package factor
 
-// The portable inner loops. Every width is a multiple of lanes.
+// The portable inner loops. Every width is a multiple of Lanes.
 
-// reflectGo applies one reflection to the pivot row and to the sources:
+// takeColumnGo moves a column out of data, less by·pending, and returns its
+// weighted sum of squares.
+func takeColumnGo(column, weighted, weights, pending []float64, by float64, data []float64, stride int) float64 {
+	sum, at := 0.0, 0
+	weighted, weights, pending = weighted[:len(column)], weights[:len(column)], pending[:len(column)]
+	for k := range column {
+		v := data[at] - by*pending[k]
+		data[at] = 0
+		column[k], weighted[k] = v, weights[k]*v
+		sum += weights[k] * v * v
+		at += stride
+	}
+	return sum
+}
+
+// reflectGo finishes one reflection of the sources, and applies the next to its
+// pivot row:
 //
+//	sources[k] -= pending[k]·change
 //	c = (old·row + Σ weighted[k]·sources[k]) · inverse
-//	sources[k] -= column[k] · (ofOld·row + ofNew·c)
-//	row = c
-func reflectGo(row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64) {
-	for at := 0; at < len(row); at += lanes {
-		l := (*[lanes]float64)(row[at:])
-		c0, c1, c2, c3 := old*l[0], old*l[1], old*l[2], old*l[3]
-		for k, v := range weighted {
-			s := (*[lanes]float64)(sources[k*stride+at:])
-			c0, c1, c2, c3 = c0+v*s[0], c1+v*s[1], c2+v*s[2], c3+v*s[3]
+//	row, change = c, ofOld·row + ofNew·c
+func reflectGo(row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
+	for at := 0; at < len(row); at += Lanes {
+		l, g := (*[Lanes]float64)(row[at:]), (*[Lanes]float64)(change[at:])
+		g0, g1, g2, g3 := g[0], g[1], g[2], g[3]
+		var c0, c1, c2, c3 float64
+		for k, v := range weighted[:len(pending)] {
+			s, p := (*[Lanes]float64)(sources[k*stride+at:]), pending[k]
+			s0, s1, s2, s3 := s[0]-p*g0, s[1]-p*g1, s[2]-p*g2, s[3]-p*g3
+			s[0], s[1], s[2], s[3] = s0, s1, s2, s3
+			c0, c1, c2, c3 = c0+v*s0, c1+v*s1, c2+v*s2, c3+v*s3
 		}
-		c0, c1, c2, c3 = c0*inverse, c1*inverse, c2*inverse, c3*inverse
-		g0, g1, g2, g3 := ofOld*l[0]+ofNew*c0, ofOld*l[1]+ofNew*c1, ofOld*l[2]+ofNew*c2, ofOld*l[3]+ofNew*c3
-		l[0], l[1], l[2], l[3] = c0, c1, c2, c3
-		for k, v := range column {
-			s := (*[lanes]float64)(sources[k*stride+at:])
-			s[0], s[1], s[2], s[3] = s[0]-v*g0, s[1]-v*g1, s[2]-v*g2, s[3]-v*g3
+		for i, c := range [Lanes]float64{c0, c1, c2, c3} {
+			c = (old*l[i] + c) * inverse
+			l[i], g[i] = c, ofOld*l[i]+ofNew*c
 		}
 	}
 }
@@ -36,15 +52,32 @@ func loadingsGo(dst, triangle []float64, stride, n int, h []float64) {
 	}
 }
 
+// downweightGo is the scalar part of Bierman's recursion. It shrinks the weights,
+// leaves the coefficients of sweepGo in loading and weighted, and returns the
+// variance of the observation.
+func downweightGo(weights, loading, weighted []float64, variance float64) float64 {
+	loading, weighted = loading[:len(weights)], weighted[:len(weights)]
+	inverse := 1 / variance
+	for j := len(weights) - 1; j >= 0; j-- {
+		f, before := loading[j], variance
+		v := weights[j] * f
+		loading[j], weighted[j] = -f*inverse, v
+		variance += v * f
+		inverse = 1 / variance
+		weights[j] *= before * inverse
+	}
+	return variance
+}
+
 // sweepGo is the vector part of Bierman's recursion. From the last row of the
 // triangle to the first, with sum starting at zero:
 //
 //	row, sum = row + ofSum[j]·sum, sum + ofRow[j]·row
 func sweepGo(sum, triangle []float64, stride int, ofSum, ofRow []float64) {
-	for at := 0; at < len(sum); at += lanes {
+	for at := 0; at < len(sum); at += Lanes {
 		var s0, s1, s2, s3 float64
-		for j := min(len(ofRow), at+lanes) - 1; j >= 0; j-- {
-			row, p, q := (*[lanes]float64)(triangle[j*stride+at:]), ofSum[j], ofRow[j]
+		for j := min(len(ofRow), at+Lanes) - 1; j >= 0; j-- {
+			row, p, q := (*[Lanes]float64)(triangle[j*stride+at:]), ofSum[j], ofRow[j]
 			r0, r1, r2, r3 := row[0], row[1], row[2], row[3]
 			row[0], row[1], row[2], row[3] = r0+p*s0, r1+p*s1, r2+p*s2, r3+p*s3
 			s0, s1, s2, s3 = s0+q*r0, s1+q*r1, s2+q*r2, s3+q*r3
@@ -57,24 +90,25 @@ func sweepGo(sum, triangle []float64, stride int, ofSum, ofRow []float64) {
 // i·slant up to depth. A slant of one skips the zeros of a triangle.
 func multiplyGo(dst []float64, dstStride int, a []float64, aRow, aCol int, b []float64, bStride, rows, depth, width, slant int) {
 	for i := range rows {
-		for at := 0; at < width; at += lanes {
+		for at := 0; at < width; at += Lanes {
 			var s0, s1, s2, s3 float64
 			for k := i * slant; k < depth; k++ {
-				v, r := a[i*aRow+k*aCol], (*[lanes]float64)(b[k*bStride+at:])
+				v, r := a[i*aRow+k*aCol], (*[Lanes]float64)(b[k*bStride+at:])
 				s0, s1, s2, s3 = s0+v*r[0], s1+v*r[1], s2+v*r[2], s3+v*r[3]
 			}
-			d := (*[lanes]float64)(dst[i*dstStride+at:])
+			d := (*[Lanes]float64)(dst[i*dstStride+at:])
 			d[0], d[1], d[2], d[3] = s0, s1, s2, s3
 		}
 	}
 }
 
 func dot(a, b []float64) float64 {
-	sum := 0.0
-	for j, v := range b[:len(a)] {
-		sum += a[j] * v
+	var s0, s1, s2, s3 float64
+	for at := 0; at < len(a); at += Lanes {
+		x, y := (*[Lanes]float64)(a[at:]), (*[Lanes]float64)(b[at:])
+		s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
 	}
-	return sum
+	return (s0 + s1) + (s2 + s3)
 }
 
 // addScaledGo adds by·src to dst.

@@ -6,11 +6,11 @@ import "golang.org/x/sys/cpu"
 
 var vectorised = cpu.X86.HasAVX2 && cpu.X86.HasFMA
 
-func reflect(row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64) {
+func reflect(row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
 	if vectorised {
-		reflectAVX2(row, sources, stride, column, weighted, old, inverse, ofOld, ofNew)
+		reflectAVX2(row, change, sources, stride, pending, weighted, old, inverse, ofOld, ofNew)
 	} else {
-		reflectGo(row, sources, stride, column, weighted, old, inverse, ofOld, ofNew)
+		reflectGo(row, change, sources, stride, pending, weighted, old, inverse, ofOld, ofNew)
 	}
 }
 
@@ -44,4 +44,22 @@ func addScaled(dst []float64, by float64, src []float64) {
 	} else {
 		addScaledGo(dst, by, src)
 	}
+}
+
+func takeColumn(column, weighted, weights, pending []float64, by float64, data []float64, stride int) float64 {
+	if vectorised {
+		return takeColumnAVX2(column, weighted, weights, pending, by, data, stride)
+	}
+	return takeColumnGo(column, weighted, weights, pending, by, data, stride)
+}
+
+func downweight(weights, loading, weighted []float64, variance float64) float64 {
+	if !vectorised {
+		return downweightGo(weights, loading, weighted, variance)
+	}
+	whole := len(weights) &^ (Lanes - 1)
+	if whole < len(weights) {
+		variance = downweightGo(weights[whole:], loading[whole:], weighted[whole:], variance)
+	}
+	return downweightAVX2(weights[:whole], loading, weighted, variance)
 }

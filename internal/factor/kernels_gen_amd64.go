@@ -5,10 +5,16 @@
 package factor
 
 //go:noescape
-func reflectAVX2(row []float64, sources []float64, stride int, column []float64, weighted []float64, old float64, inverse float64, ofOld float64, ofNew float64)
+func takeColumnAVX2(column []float64, weighted []float64, weights []float64, pending []float64, by float64, data []float64, stride int) float64
+
+//go:noescape
+func reflectAVX2(row []float64, change []float64, sources []float64, stride int, pending []float64, weighted []float64, old float64, inverse float64, ofOld float64, ofNew float64)
 
 //go:noescape
 func loadingsAVX2(dst []float64, triangle []float64, stride int, n int, h []float64)
+
+//go:noescape
+func downweightAVX2(weights []float64, loading []float64, weighted []float64, variance float64) float64
 
 //go:noescape
 func sweepAVX2(sum []float64, triangle []float64, stride int, ofSum []float64, ofRow []float64)

@@ -2,8 +2,8 @@
 
 package factor
 
-func reflect(row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64) {
-	reflectGo(row, sources, stride, column, weighted, old, inverse, ofOld, ofNew)
+func reflect(row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
+	reflectGo(row, change, sources, stride, pending, weighted, old, inverse, ofOld, ofNew)
 }
 
 func loadings(dst, triangle []float64, stride, n int, h []float64) {
@@ -19,3 +19,11 @@ func multiply(dst []float64, dstStride int, a []float64, aRow, aCol int, b []flo
 }
 
 func addScaled(dst []float64, by float64, src []float64) { addScaledGo(dst, by, src) }
+
+func takeColumn(column, weighted, weights, pending []float64, by float64, data []float64, stride int) float64 {
+	return takeColumnGo(column, weighted, weights, pending, by, data, stride)
+}
+
+func downweight(weights, loading, weighted []float64, variance float64) float64 {
+	return downweightGo(weights, loading, weighted, variance)
+}

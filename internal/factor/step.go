@@ -53,8 +53,9 @@ func (w *Work) Collect(dst *Gaussian, im *Image) bool {
 // residual to the part of those that is independent of the image.
 func (w *Work) CollectJoint(dst *Gaussian, residual *Array, im *Image) bool {
 	n := im.Sources.Cols
-	dst.Reset(n, Pad(n)+n)
+	dst.Array.Reset(n, Pad(n)+n)
 	dst.Place(0, 0, &im.Noise.Array)
+	dst.Mean = Zeros(dst.Mean, dst.Stride)
 	copy(dst.Mean, im.Mean)
 	w.joint.Reset(im.Sources.Rows, dst.Cols)
 	w.joint.Place(0, 0, &im.Sources)
@@ -91,8 +92,13 @@ func Unwhiten(dst, white, g *Gaussian) {
 	dst.Resize(g.Rows, g.Cols)
 	MulTriangle(&dst.Array, &white.Array, &g.Array)
 	dst.Mean = Zeros(dst.Mean, dst.Stride)
-	Combine(dst.Mean, white.Mean, &g.Array)
-	addScaled(dst.Mean, 1, g.Mean)
+	g.At(dst.Mean, white.Mean)
+}
+
+// At sets dst, of Pad(Cols) values, to the variables for the given values of the sources.
+func (g *Gaussian) At(dst, sources []float64) {
+	Combine(dst, sources, &g.Array)
+	addScaled(dst, 1, g.Mean)
 }
 
 // SetSources makes g the distribution of the sources of t.

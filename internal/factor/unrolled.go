@@ -4,31 +4,42 @@ package factor
 // states. They take Gaussians with no further columns, and a dst of that shape.
 //
 // They test for nothing on the way, and remove no round-off as [Work.Exact]
-// does. False means that the result is not finite, which a variance of zero may
-// cause; the general operation then has the answer.
+// does. Unless [Good] accepts the check that they return, the result is not
+// finite. A variance of zero may cause that, and then the general operation has
+// the answer. Only Condition lets dst be src.
 type Unrolled struct {
 	// Predict is [Work.Project] and [Work.Collect].
-	Predict func(dst, src *Gaussian, slopes, noise *Array, shift []float64) bool
-	// Condition is [Work.Assimilate] for one sensor with noise. Dst may be src.
-	Condition func(dst, src *Gaussian, sensor []float64, y, noise float64) (miss, variance float64, ok bool)
+	Predict func(dst, src *Gaussian, slopes, noise *Array, shift []float64) (check float64)
+	// Condition is [Work.Assimilate] for one sensor with noise.
+	Condition func(dst, src *Gaussian, sensor []float64, y, noise float64) (miss, variance, check float64)
 
 	covariance func(dst []float64, src *Array)
 	points     func(dst []float64, r *SigmaRule, src *Gaussian)
 
 	// UnscentedPredict is [Work.Transform] and [Work.Collect], for a definite rule.
-	UnscentedPredict func(dst *Gaussian, r *SigmaRule, values []float64, noise *Array) bool
+	UnscentedPredict func(dst *Gaussian, r *SigmaRule, values []float64, noise *Array) (check float64)
 	// UnscentedUpdates is indexed by the size of the observation.
 	UnscentedUpdates []UnscentedUpdate
+
+	// These serve a [Bundle], and are nil without vector instructions.
+	predictLanes   func(dst, src *Gaussian, slopes, noise *Array, shift []float64)
+	conditionLanes func(dst, src *Gaussian, sensor []float64)
 }
 
+// MostUnrolled is the most states that have an [Unrolled].
+const MostUnrolled = len(unrolled) - 1
+
+// Good reports whether check is finite.
+func Good(check float64) bool { return check-check == 0 }
+
 // UnscentedUpdate conditions src on a whole observation, given the values at the
-// sigma points of a definite rule. It leaves errors and variances as
-// [Work.Assimilate] does.
-type UnscentedUpdate func(dst, src *Gaussian, r *SigmaRule, values []float64, noise *Array, observation, variances []float64) bool
+// sigma points of a definite rule. For each entry of x it puts two values in
+// errors: its error given the earlier ones, and the variance of that.
+type UnscentedUpdate func(dst, src *Gaussian, r *SigmaRule, values []float64, noise *Array, x, errors []float64) (check float64)
 
 // Unrolled returns the versions for the shape of a, or nil if there are none.
 func (a *Array) Unrolled() *Unrolled {
-	if a.Rows >= len(unrolled) || a.Stride != Pad(a.Rows) {
+	if a.Rows > MostUnrolled || a.Stride != Pad(a.Rows) {
 		return nil
 	}
 	return unrolled[a.Rows]

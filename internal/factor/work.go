@@ -27,8 +27,8 @@ type Work struct {
 	// variance from a little, so variance that is only round-off is removed.
 	Exact bool
 
-	first, second, third, deviations []float64
-	scaled, product, joint           Array
+	first, second, third, fourth, deviations []float64
+	scaled, product, joint                   Array
 }
 
 func sized(v *[]float64, n int) []float64 {
@@ -49,11 +49,18 @@ func (w *Work) Absorb(t, s *Array) bool {
 		return true
 	}
 	s.mustHold(s.Rows, t.Cols)
-	column, weighted := sized(&w.first, s.Rows), sized(&w.second, s.Rows)
-	weights, width := s.Weight[:len(column)], Pad(t.Cols)
+	// Each pass over the sources finishes one reflection, by subtracting
+	// pending·change, and makes the sums for the next.
+	width := Pad(t.Cols)
+	column, pending := sized(&w.first, s.Rows), sized(&w.second, s.Rows)
+	weighted, change := sized(&w.third, s.Rows), sized(&w.fourth, width)
+	clear(pending)
+	clear(change)
+	weights := s.Weight[:s.Rows]
 	for j := range t.Rows {
-		added := takeColumn(column, weighted, weights, s.Data[j:], s.Stride)
+		added := takeColumn(column, weighted, weights, pending, change[j], s.Data[j:], s.Stride)
 		old := t.Weight[j]
+		change[j] = 0
 		if w.Exact && old == 0 && math.Abs(added) <= Cancelled*Cancelled*t.Variance(j) && !math.IsInf(added, 0) {
 			continue
 		}
@@ -68,32 +75,26 @@ func (w *Work) Absorb(t, s *Array) bool {
 		if j+1 == t.Cols {
 			break
 		}
-		// The reflection takes the pivot row l to c = (old·l + Σ weighted·row) / total,
-		// and subtracts column·(ratio·l + c) / (ratio + 1) from the sources.
 		inverse := 1 / total
-		ratio := math.Sqrt(old * inverse)
-		share := 1 / (1 + ratio)
-		from := (j + 1) &^ (lanes - 1)
+		ofOld, ofNew := 0.0, 1.0
+		if old > 0 {
+			ratio := math.Sqrt(old * inverse)
+			ofNew = 1 / (1 + ratio)
+			ofOld = ratio * ofNew
+		}
+		from := (j + 1) &^ (Lanes - 1)
 		row := t.Data[j*t.Stride:][:width]
 		row[j] = 0
-		reflect(row[from:], s.Data[from:], s.Stride, column, weighted, old, inverse, ratio*share, share)
+		reflect(row[from:], change[from:], s.Data[from:], s.Stride, pending, weighted, old, inverse, ofOld, ofNew)
 		row[j] = 1
+		column, pending = pending, column
+	}
+	if from := t.Rows &^ (Lanes - 1); t.Cols > t.Rows {
+		for k, v := range pending {
+			addScaled(s.Data[k*s.Stride:][from:width], -v, change[from:])
+		}
 	}
 	return true
-}
-
-// takeColumn moves a column out of data, and returns its weighted sum of squares.
-func takeColumn(column, weighted, weights, data []float64, stride int) float64 {
-	sum, at := 0.0, 0
-	weighted, weights = weighted[:len(column)], weights[:len(column)]
-	for k := range column {
-		v := data[at]
-		data[at] = 0
-		column[k], weighted[k] = v, weights[k]*v
-		sum += weights[k] * v * v
-		at += stride
-	}
-	return sum
 }
 
 // Condition updates the triangle t for an observation of h·z with the given
@@ -136,23 +137,6 @@ func (w *Work) Condition(t *Array, h []float64, noise float64) (covariance []flo
 	return covariance, variance
 }
 
-// downweight is the scalar part of Bierman's recursion. It shrinks the weights,
-// leaves the coefficients of sweep in loading and weighted, and returns the
-// variance of the observation.
-func downweight(weights, loading, weighted []float64, variance float64) float64 {
-	loading, weighted = loading[:len(weights)], weighted[:len(weights)]
-	inverse := 1 / variance
-	for j := len(weights) - 1; j >= 0; j-- {
-		f, before := loading[j], variance
-		v := weights[j] * f
-		loading[j], weighted[j] = -f*inverse, v
-		variance += v * f
-		inverse = 1 / variance
-		weights[j] *= before * inverse
-	}
-	return variance
-}
-
 // Mul sets the entries of dst to the product a·b. No weights are involved.
 func Mul(dst, a, b *Array) {
 	dst.mustHold(a.Rows, b.Cols)
@@ -175,14 +159,7 @@ func Combine(dst, coefficients []float64, b *Array) {
 // Cross sets dst, a.Cols×b.Cols and row-major, to the covariance of the
 // variables of a with those of b. They have the same sources, with a's weights.
 func (w *Work) Cross(dst []float64, a, b *Array) {
-	w.scaled.Reset(a.Rows, b.Cols)
-	for k, weight := range a.Weight {
-		addScaled(w.scaled.Data[k*w.scaled.Stride:][:w.scaled.Stride], weight, b.Data[k*b.Stride:])
-	}
-	if b.Cols == w.scaled.Stride {
-		multiply(dst[:a.Cols*b.Cols], b.Cols, a.Data, 1, a.Stride, w.scaled.Data, w.scaled.Stride, a.Cols, a.Rows, b.Cols, 0)
-		return
-	}
+	w.weigh(b, a.Weight)
 	w.product.Resize(a.Cols, b.Cols)
 	multiply(w.product.Data, w.product.Stride, a.Data, 1, a.Stride, w.scaled.Data, w.scaled.Stride, a.Cols, a.Rows, w.scaled.Stride, 0)
 	for i := range a.Cols {
@@ -199,10 +176,27 @@ func (w *Work) Covariance(dst []float64, t *Array) {
 	}
 	n := t.Rows
 	head := t.Block(0, 0, n, n)
-	w.Cross(dst, &head, &head)
+	w.weigh(&head, t.Weight)
+	w.product.Resize(n, n)
+	// Each band of rows needs only the sources and the columns up to its own end.
+	const band = 2 * Lanes
+	for from := 0; from < n; from += band {
+		to, stride := min(from+band, n), w.product.Stride
+		multiply(w.product.Data[from*stride:], stride, t.Data[from:], 1, t.Stride, w.scaled.Data, stride, to-from, to, Pad(to), 0)
+	}
 	for i := range n {
-		for j, v := range dst[i*n:][:i] {
+		row := w.product.Row(i)[:i+1]
+		copy(dst[i*n:], row)
+		for j, v := range row {
 			dst[j*n+i] = v
 		}
+	}
+}
+
+// weigh sets w.scaled to the rows of a times their weights.
+func (w *Work) weigh(a *Array, weights []float64) {
+	w.scaled.Reset(a.Rows, a.Cols)
+	for k, weight := range weights {
+		addScaled(w.scaled.Data[k*w.scaled.Stride:][:w.scaled.Stride], weight, a.Data[k*a.Stride:])
 	}
 }

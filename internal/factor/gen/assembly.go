@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
@@ -23,8 +24,10 @@ const (
 func saveAssembly(stem string) error {
 	c := &routines{Context: asm.NewContext()}
 	c.ConstraintExpr("amd64,!noasm")
+	c.takeColumn()
 	c.reflect()
 	c.loadings()
+	c.downweight()
 	c.sweep()
 	c.multiply()
 	c.addScaled()
@@ -51,11 +54,11 @@ type routines struct {
 	labels int
 }
 
-func (c *routines) begin(name, parameters string) {
+func (c *routines) begin(name, parameters string, results ...string) {
 	c.Function(name + "AVX2")
 	c.Attributes(asm.NOSPLIT)
 	c.Pragma("noescape")
-	c.SignatureExpr("func(" + parameters + ")")
+	c.SignatureExpr("func(" + parameters + ")" + strings.Join(results, ""))
 }
 
 func (c *routines) end() {
@@ -107,6 +110,12 @@ func (c *routines) broadcast(m operand.Mem) reg.Register {
 	return v
 }
 
+func (c *routines) load(m operand.Mem) reg.Register {
+	v := c.YMM()
+	c.VMOVUPD(m, v)
+	return v
+}
+
 func (c *routines) zeros(n int) []reg.VecVirtual {
 	sums := make([]reg.VecVirtual, n)
 	for i := range sums {
@@ -144,11 +153,23 @@ func (c *routines) chunks(width reg.Register, most int, pointers []reg.Register,
 	c.mark(top)
 	c.TESTQ(width, width)
 	c.JLE(done)
+	// A narrow chunk waits for its sums, so a little over the most is split evenly.
+	even := c.label()
 	for vectors := 1; vectors <= most; vectors++ {
 		wider := c.label()
 		if vectors < most {
 			c.CMPQ(width, operand.U8(vectors*lanes))
 			c.JG(wider)
+		} else {
+			whole := c.label()
+			c.CMPQ(width, operand.U8(most*lanes))
+			c.JE(whole)
+			c.CMPQ(width, operand.U8((most+most/2)*lanes))
+			c.JLE(even)
+			c.mark(whole)
+		}
+		if vectors == most/2+1 {
+			c.mark(even)
 		}
 		body(vectors)
 		for _, p := range pointers {
@@ -161,41 +182,84 @@ func (c *routines) chunks(width reg.Register, most int, pointers []reg.Register,
 	c.mark(done)
 }
 
+func (c *routines) takeColumn() {
+	c.begin("takeColumn", "column, weighted, weights, pending []float64, by float64, data []float64, stride int", "float64")
+	column, weighted, weights, data := c.base("column"), c.base("weighted"), c.base("weights"), c.base("data")
+	stride, count, k, whole, nothing := c.bytes("stride"), c.length("column"), c.zero(), c.length("column"), c.zero()
+	pending, by := c.base("pending"), c.YMM()
+	c.VBROADCASTSD(c.argument("by"), by)
+	take := func(v reg.Register, upper bool) {
+		if at := (operand.Mem{Base: data}); upper {
+			c.VMOVHPD(at, v, v)
+		} else {
+			c.VMOVSD(at, v)
+		}
+		c.MOVQ(nothing, operand.Mem{Base: data})
+		c.ADDQ(stride, data)
+	}
+	sum, v, high := c.zeros(1)[0], c.YMM(), c.XMM()
+	c.ANDQ(operand.I8(-lanes), whole)
+	c.loop(k, whole, lanes, func() {
+		for i, half := range []reg.Register{v.AsX(), v.AsX(), high, high} {
+			take(half, i%2 == 1)
+		}
+		w := c.YMM()
+		c.VINSERTF128(operand.U8(1), high, v, v)
+		c.VFNMADD231PD(value(pending, k), by, v)
+		c.VMULPD(value(weights, k), v, w)
+		c.VMOVUPD(v, value(column, k))
+		c.VMOVUPD(w, value(weighted, k))
+		c.VFMADD231PD(v, w, sum)
+	})
+	total := c.XMM()
+	c.VEXTRACTF128(operand.U8(1), sum, total)
+	c.VADDPD(sum.AsX(), total, total)
+	c.VHADDPD(total, total, total)
+	c.loop(k, count, 1, func() {
+		v, w := c.XMM(), c.XMM()
+		take(v, false)
+		c.VFNMADD231SD(value(pending, k), by.AsX(), v)
+		c.VMULSD(value(weights, k), v, w)
+		c.VMOVSD(v, value(column, k))
+		c.VMOVSD(w, value(weighted, k))
+		c.VFMADD231SD(v, w, total)
+	})
+	c.VZEROUPPER()
+	c.Store(total, c.ReturnIndex(0))
+	c.RET()
+}
+
 func (c *routines) reflect() {
-	c.begin("reflect", "row, sources []float64, stride int, column, weighted []float64, old, inverse, ofOld, ofNew float64")
-	row, sources, stride := c.base("row"), c.base("sources"), c.bytes("stride")
-	column, weighted, count := c.base("column"), c.base("weighted"), c.length("column")
-	c.chunks(c.length("row"), 10, []reg.Register{row, sources}, func(vectors int) {
-		sums, old := c.zeros(vectors), c.broadcast(c.argument("old"))
+	c.begin("reflect", "row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64")
+	row, change, sources, stride := c.base("row"), c.base("change"), c.base("sources"), c.bytes("stride")
+	pending, weighted, count := c.base("pending"), c.base("weighted"), c.length("pending")
+	c.chunks(c.length("row"), 6, []reg.Register{row, change, sources}, func(vectors int) {
+		sums, changes := c.zeros(vectors), make([]reg.Register, vectors)
+		for i := range changes {
+			changes[i] = c.load(vector(change, i))
+		}
 		k, at := c.zero(), c.copyOf(sources)
 		c.loop(k, count, 1, func() {
-			v := c.broadcast(value(weighted, k))
+			p, v := c.broadcast(value(pending, k)), c.broadcast(value(weighted, k))
 			for i, sum := range sums {
-				c.VFMADD231PD(vector(at, i), v, sum)
+				s := c.load(vector(at, i))
+				c.VFNMADD231PD(changes[i], p, s)
+				c.VMOVUPD(s, vector(at, i))
+				c.VFMADD231PD(s, v, sum)
 			}
 			c.ADDQ(stride, at)
 		})
-		inverse, ofOld, ofNew := c.broadcast(c.argument("inverse")), c.broadcast(c.argument("ofOld")), c.broadcast(c.argument("ofNew"))
+		old, inverse := c.broadcast(c.argument("old")), c.broadcast(c.argument("inverse"))
+		ofOld, ofNew := c.broadcast(c.argument("ofOld")), c.broadcast(c.argument("ofNew"))
 		for i, sum := range sums {
-			l := c.YMM()
-			c.VMOVUPD(vector(row, i), l)
+			l := c.load(vector(row, i))
 			c.VFMADD231PD(l, old, sum)
 			c.VMULPD(inverse, sum, sum)
 			c.VMOVUPD(sum, vector(row, i))
 			c.VMULPD(ofNew, sum, sum)
 			c.VFMADD231PD(l, ofOld, sum)
+			c.VMOVUPD(sum, vector(change, i))
 		}
-		k, at = c.zero(), c.copyOf(sources)
-		c.loop(k, count, 1, func() {
-			v := c.broadcast(value(column, k))
-			for i, sum := range sums {
-				s := c.YMM()
-				c.VMOVUPD(vector(at, i), s)
-				c.VFNMADD231PD(sum, v, s)
-				c.VMOVUPD(s, vector(at, i))
-			}
-			c.ADDQ(stride, at)
-		})
 	})
 	c.end()
 }
@@ -219,8 +283,7 @@ func (c *routines) loadings() {
 		}
 		sums, i := c.zeros(lanes), c.copyOf(j)
 		c.loop(i, n, lanes, func() {
-			v := c.YMM()
-			c.VMOVUPD(value(h, i), v)
+			v := c.load(value(h, i))
 			for r, sum := range sums {
 				c.VFMADD231PD(value(rows[r], i), v, sum)
 			}
@@ -235,11 +298,47 @@ func (c *routines) loadings() {
 	c.end()
 }
 
+// downweight takes whole vectors only.
+func (c *routines) downweight() {
+	c.begin("downweight", "weights, loading, weighted []float64, variance float64", "float64")
+	weights, loading, weighted, j := c.base("weights"), c.base("loading"), c.base("weighted"), c.length("weights")
+	variance, nothing, top, done := c.YMM(), c.zeros(1)[0], c.label(), c.label()
+	c.VBROADCASTSD(c.argument("variance"), variance)
+	c.mark(top)
+	c.SUBQ(operand.U8(lanes), j)
+	c.JL(done)
+	f, w, v, added, before := c.load(value(loading, j)), c.load(value(weights, j)), c.YMM(), c.YMM(), c.zeros(1)[0]
+	c.VMULPD(f, w, v)
+	c.VMOVUPD(v, value(weighted, j))
+	c.VMULPD(f, v, added)
+	// Each lane's variance starts with what the lanes above it add.
+	for _, shift := range []struct{ order, empty operand.U8 }{{0b00111001, 0b1000}, {0b00001110, 0b1100}, {0b00000011, 0b1110}} {
+		above := c.YMM()
+		c.VPERMPD(shift.order, added, above)
+		c.VBLENDPD(shift.empty, nothing, above, above)
+		c.VADDPD(above, before, before)
+	}
+	c.VADDPD(variance, before, before)
+	c.VADDPD(before, added, added)
+	c.VBROADCASTSD(added.AsX(), variance)
+	c.VSUBPD(f, nothing, f)
+	c.VDIVPD(before, f, f)
+	c.VMOVUPD(f, value(loading, j))
+	c.VDIVPD(added, before, before)
+	c.VMULPD(before, w, w)
+	c.VMOVUPD(w, value(weights, j))
+	c.JMP(top)
+	c.mark(done)
+	c.VZEROUPPER()
+	c.Store(variance.AsX(), c.ReturnIndex(0))
+	c.RET()
+}
+
 func (c *routines) sweep() {
 	c.begin("sweep", "sum, triangle []float64, stride int, ofSum, ofRow []float64")
 	dst, triangle, stride := c.base("sum"), c.base("triangle"), c.bytes("stride")
 	ofSum, ofRow, n, covered := c.base("ofSum"), c.base("ofRow"), c.length("ofRow"), c.zero()
-	c.chunks(c.length("sum"), 4, []reg.Register{dst, triangle}, func(vectors int) {
+	c.chunks(c.length("sum"), 6, []reg.Register{dst, triangle}, func(vectors int) {
 		// The rows below the chunk's last column are zero in it.
 		c.ADDQ(operand.U8(vectors*lanes), covered)
 		j := c.copyOf(n)
@@ -304,8 +403,7 @@ func (c *routines) addScaled() {
 	c.begin("addScaled", "dst []float64, by float64, src []float64")
 	dst, src, by, i := c.base("dst"), c.base("src"), c.broadcast(c.argument("by")), c.zero()
 	c.loop(i, c.length("dst"), lanes, func() {
-		v := c.YMM()
-		c.VMOVUPD(value(dst, i), v)
+		v := c.load(value(dst, i))
 		c.VFMADD231PD(value(src, i), by, v)
 		c.VMOVUPD(v, value(dst, i))
 	})

@@ -1,38 +1,64 @@
 package main
 
-import (
-	"fmt"
-	"regexp"
-	"slices"
-	"strings"
-)
+import "slices"
 
-// term is a Go expression that needs no parentheses as a factor.
-type term string
+type operation int
 
 const (
-	zero term = "0"
-	one  term = "1"
+	constant operation = iota
+	load
+	add
+	subtract
+	multiply
+	divide
+	root
 )
 
-// trace records straight-line code. Products with zero and one fold away, which
-// is how the generated code comes to skip the empty half of a triangle.
-type trace struct {
-	lines  []string
-	stores []string // come last, so that no load has to wait for one
+// term is a node of straight-line code.
+type term struct {
+	op    operation
+	a, b  *term
+	value string // of a constant
+	at    entry  // of a load
 }
 
-func (t *trace) let(format string, args ...any) term {
-	name := term(fmt.Sprint("v", len(t.lines)))
-	t.lines = append(t.lines, fmt.Sprintf("%s := %s", name, fmt.Sprintf(format, args...)))
-	return name
+// Products with these fold away, which is how the generated code comes to skip
+// the empty half of a triangle.
+var (
+	zero = &term{value: "0.0"}
+	one  = &term{value: "1.0"}
+	half = &term{value: "0.5"}
+)
+
+// view is memory that a function reaches through an argument: a slice, a slice
+// in a struct, or with no length a single value.
+type view struct {
+	argument, field string
+	length          int
 }
 
-func (t *trace) store(dst, value term) {
-	t.stores = append(t.stores, fmt.Sprintf("%s = %s", dst, value))
+type entry struct {
+	view  *view
+	index int
 }
 
-func times(a, b term) term {
+type store struct {
+	at    entry
+	value *term
+}
+
+type argument struct{ name, kind string }
+
+// function is straight-line code that ends in stores.
+type function struct {
+	name      string
+	arguments []argument
+	views     []*view
+	stores    []store
+	results   []*term
+}
+
+func times(a, b *term) *term {
 	switch {
 	case a == zero || b == zero:
 		return zero
@@ -41,81 +67,84 @@ func times(a, b term) term {
 	case b == one:
 		return a
 	}
-	return a + "*" + b
+	return &term{op: multiply, a: a, b: b}
 }
 
-// keep gives a product a name, so that it is computed once.
-func (t *trace) keep(a term) term {
-	if strings.Contains(string(a), "*") {
-		return t.let("%s", a)
-	}
-	return a
-}
-
-func (t *trace) mul(a, b term) term { return t.keep(times(a, b)) }
-
-func (t *trace) sub(a, b term) term {
-	switch {
-	case b == zero:
+func minus(a, b *term) *term {
+	if b == zero {
 		return a
-	case a == zero:
-		return t.let("-%s", b)
 	}
-	return t.let("%s - %s", a, b)
+	return &term{op: subtract, a: a, b: b}
 }
+
+func inverse(a *term) *term { return &term{op: divide, a: one, b: a} }
+func sqrt(a *term) *term    { return &term{op: root, a: a} }
 
 // sum adds in a balanced tree, whose additions can overlap.
-func (t *trace) sum(terms ...term) term {
-	terms = slices.DeleteFunc(slices.Clone(terms), func(a term) bool { return a == zero })
-	var tree func([]term) string
-	tree = func(terms []term) string {
-		if len(terms) == 1 {
-			return string(terms[0])
-		}
-		half := (len(terms) + 1) / 2
-		if len(terms)-half == 1 {
-			return tree(terms[:half]) + " + " + tree(terms[half:])
-		}
-		return tree(terms[:half]) + " + (" + tree(terms[half:]) + ")"
-	}
+func sum(terms ...*term) *term {
+	terms = slices.DeleteFunc(slices.Clone(terms), func(a *term) bool { return a == zero })
 	switch len(terms) {
 	case 0:
 		return zero
 	case 1:
-		return t.keep(terms[0])
+		return terms[0]
 	}
-	return t.let("%s", tree(terms))
+	middle := (len(terms) + 1) / 2
+	return &term{op: add, a: sum(terms[:middle]...), b: sum(terms[middle:]...)}
 }
 
 // dot returns a·b plus the further terms.
-func (t *trace) dot(a, b []term, further ...term) term {
+func dot(a, b []*term, further ...*term) *term {
 	for k := range a {
 		further = append(further, times(a[k], b[k]))
 	}
-	return t.sum(further...)
+	return sum(further...)
 }
 
-// finite returns the condition that none of the terms is NaN or infinite.
-func (t *trace) finite(terms ...term) string {
-	return fmt.Sprintf("%s-%[1]s == 0", t.sum(terms...))
+// vector returns the entries of a view.
+func (f *function) vector(argument, field string, length int) []*term {
+	v := &view{argument, field, length}
+	f.views = append(f.views, v)
+	entries := make([]*term, max(length, 1))
+	for i := range entries {
+		entries[i] = &term{op: load, at: entry{v, i}}
+	}
+	return entries
 }
 
-var variable = regexp.MustCompile(`\bv\d+\b`)
+func (f *function) scalar(argument, field string) *term { return f.vector(argument, field, 0)[0] }
 
-// code returns the statements that the stores and the last one need, and those.
-func (t *trace) code(last string) string {
-	kept, used := slices.Concat(t.stores, []string{last}), map[string]bool{}
-	note := func(line string) {
-		for _, name := range variable.FindAllString(line, -1) {
-			used[name] = true
+func (f *function) matrix(argument, field string, rows, cols, stride int) [][]*term {
+	entries := f.vector(argument, field, (rows-1)*stride+cols)
+	m := make([][]*term, rows)
+	for k := range m {
+		m[k] = entries[k*stride:][:cols:cols]
+	}
+	return m
+}
+
+func (f *function) store(dst, value *term) { f.stores = append(f.stores, store{dst.at, value}) }
+
+// live returns the terms that the outputs need, each after its operands, and how
+// often each is used.
+func (f *function) live() (order []*term, uses map[*term]int) {
+	uses = map[*term]int{}
+	var visit func(*term)
+	visit = func(t *term) {
+		if t == nil {
+			return
+		}
+		if uses[t]++; uses[t] == 1 {
+			visit(t.a)
+			visit(t.b)
+			order = append(order, t)
 		}
 	}
-	note(strings.Join(kept, " "))
-	for _, line := range slices.Backward(t.lines) {
-		if used[variable.FindString(line)] {
-			note(line)
-			kept = slices.Insert(kept, 0, line)
-		}
+	for _, t := range f.results {
+		visit(t)
 	}
-	return strings.Join(kept, "\n")
+	for _, s := range f.stores {
+		visit(s.value)
+	}
+	return order, uses
 }
