@@ -50,8 +50,12 @@ func (s *span) join(next *span) bool {
 	return s.first.onward > 0 && s.last.onward > 0
 }
 
-// reaches reports whether s has not turned back between its far end and the
-// neighbouring point beyond its other end.
+// reaches reports whether s, which has not turned back, still has not between its
+// far end and the point beyond its other end.
 func (s *span) reaches(far, beyond *edge) bool {
-	return far.onward+vec.Dot(far.momentum, beyond.momentum) > 0 && beyond.norm+vec.Dot(s.sum, beyond.momentum) > 0
+	// Mostly the far end's lead is more than one point could undo, by Cauchy and Schwarz.
+	if far.onward*far.onward <= far.norm*beyond.norm && far.onward+vec.Dot(far.momentum, beyond.momentum) <= 0 {
+		return false
+	}
+	return beyond.norm+vec.Dot(s.sum, beyond.momentum) > 0
 }
