@@ -1,0 +1,140 @@
+package inference
+
+import (
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/neural"
+)
+
+// Batch is B sequences in a graph, padded with zeros to T steps.
+type Batch struct {
+	Steps, Rows int // T and B
+	// X (T×B×Obs) holds the observations in the model's units, zero where they are missing.
+	X *op.Node
+	// Features is X for encoders, centred and scaled even if X is not.
+	Features *op.Node
+	// Mask (T×B×Obs) is 1 where X is observed. It is nil if nothing is missing.
+	Mask *op.Node
+	// U (T×B×Control) holds the controls in the model's units, or is nil.
+	U *op.Node
+	// Lengths (B) is nil if nothing is padded.
+	Lengths *op.Node
+}
+
+// Missing returns 1 - Mask, or nil if nothing is missing.
+func (b *Batch) Missing() *op.Node {
+	if b.Mask == nil {
+		return nil
+	}
+	return op.Affine(b.Mask, -1, 1)
+}
+
+// The tensors that a packer adds.
+const (
+	observationData = "x"
+	featureData     = "features"
+	maskData        = "mask"
+	controlData     = "u"
+	lengthData      = "lengths"
+	logScaleData    = "log scale" // what a sequence's log density loses in the data's units
+)
+
+// batchOf returns the batch of the tensors that data finds by name.
+func batchOf(data func(name string) *op.Node) *Batch {
+	x := data(observationData)
+	return &Batch{
+		Steps: op.Dim(x, 0), Rows: op.Dim(x, 1), X: x, Features: cmp.Or(data(featureData), x),
+		Mask: data(maskData), U: data(controlData), Lengths: data(lengthData),
+	}
+}
+
+// count returns the number of steps that are not padding.
+func (b *Batch) count(g *nn.Graph) *op.Node {
+	return cmp.Or(b.Lengths, g.Full(float64(b.Steps*b.Rows)))
+}
+
+// packer lays sequences out as a batch.
+type packer struct {
+	dims      ssm.Dims
+	units     neural.Units
+	logScales []float64
+	// Features that equal the observations are not packed twice.
+	ownFeatures bool
+}
+
+func newPacker(gen *neural.Model) *packer {
+	u := gen.Scaling.Units()
+	same := slices.Equal(u.Obs.Shift, u.Features.Shift) && slices.Equal(u.Obs.Scale, u.Features.Scale)
+	return &packer{dims: gen.Dims, units: u, logScales: u.Obs.LogScales(), ownFeatures: !same}
+}
+
+// window is some steps of a sequence.
+type window struct {
+	ssm.Sequence
+	from, steps int
+}
+
+// paddedLength rounds up to one of four lengths an octave, so that sequences of
+// any length need few graphs, and at most a quarter more work.
+func paddedLength(steps int) int {
+	grain := 1 << max(bits.Len(uint(steps))-3, 2)
+	return (steps + grain - 1) / grain * grain
+}
+
+// form says what the batches of some data must provide for.
+type form struct {
+	gaps   bool // entries are missing
+	ragged bool // windows differ in length
+}
+
+// pack adds the windows to a batch.
+func (p *packer) pack(add func(name string, shape ...int) []float64, windows []window, f form) {
+	rows, steps, d, gaps := len(windows), windows[0].steps, p.dims, f.gaps
+	if f.ragged {
+		lengths := add(lengthData, rows)
+		for i, w := range windows {
+			lengths[i], steps = float64(w.steps), max(steps, w.steps)
+		}
+		steps = paddedLength(steps)
+	}
+	optional := func(wanted bool, name string, width int) []float64 {
+		if !wanted {
+			return nil
+		}
+		return add(name, steps, rows, width)
+	}
+	x, features := optional(true, observationData, d.Obs), optional(p.ownFeatures, featureData, d.Obs)
+	mask, u := optional(gaps, maskData, d.Obs), optional(d.Control > 0, controlData, d.Control)
+	logScales, perStep := add(logScaleData, rows), floats.Sum(p.logScales)
+	for i, w := range windows {
+		logScales[i] = float64(w.steps) * perStep
+		for t := range w.steps {
+			row, at := w.X.RawRowView(w.from+t), (t*rows+i)*d.Obs
+			p.units.Obs.Apply(x[at:], row)
+			if features != nil {
+				p.units.Features.Apply(features[at:], row)
+			}
+			if u != nil && (t < w.steps-1 || d.Feedthrough) {
+				p.units.Control.Apply(u[(t*rows+i)*d.Control:], w.U.RawRowView(w.from+t))
+			}
+			for j := 0; gaps && j < len(row); j++ {
+				if !math.IsNaN(row[j]) {
+					mask[at+j] = 1
+					continue
+				}
+				if x[at+j] = 0; features != nil {
+					features[at+j] = 0
+				}
+				logScales[i] -= p.logScales[j]
+			}
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package inference
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
+)
+
+// Settings configures [Fit]. The zero value is a good default.
+type Settings struct {
+	// Training holds the settings of the training loop. Its examples are windows.
+	Training nn.Settings
+	// Validation, if not nil, decides which parameters are kept.
+	Validation ssm.Dataset
+	// Window is the most steps that are trained on in one piece; longer sequences
+	// give windows that start anywhere. It should span the dynamics that matter.
+	// Zero means 128, or 48 if there are fewer sequences than a batch holds.
+	Window int
+}
+
+// Fit trains a model on data by nn.Train, so it keeps the best
+// parameters, stops when ctx ends, and can resume. Losses in the report are the
+// negative bound in nats a step, in the data's units.
+//
+// The first Fit of a model measures the data to scale it. A later one, which
+// fine-tunes the model, keeps those units. Frozen parameters stay as they are.
+func Fit(ctx context.Context, m *Model, data ssm.Dataset, s Settings) (nn.Report, error) {
+	if err := m.check(); err != nil {
+		return nn.Report{}, err
+	}
+	if s.Window < 0 {
+		return nn.Report{}, fmt.Errorf("%w: Window is out of range", ssm.ErrSettings)
+	}
+	training, err := newSurvey(m.Generative, data)
+	if err != nil {
+		return nn.Report{}, fmt.Errorf("training data: %w", err)
+	}
+	length := cmp.Or(s.Window, 128)
+	if s.Window == 0 && data.Len() < cmp.Or(s.Training.BatchSize, nn.DefaultBatchSize) {
+		length = 48
+	}
+	// The units are read late, because a checkpoint that is resumed brings its own.
+	packer := sync.OnceValue(func() *packer { return newPacker(m.Generative) })
+	problem := nn.Problem{Model: m, Objective: m.loss, Data: training.windows(length, true, packer)}
+	if s.Validation != nil {
+		validation, err := newSurvey(m.Generative, s.Validation)
+		if err != nil {
+			return nn.Report{}, fmt.Errorf("validation data: %w", err)
+		}
+		problem.Validation = validation.windows(length, false, packer)
+	}
+	if err := m.Generative.Measure(data); err != nil {
+		return nn.Report{}, fmt.Errorf("training data: %w", err)
+	}
+	return nn.Train(ctx, problem, s.Training)
+}
+
+func (m *Model) loss(g *nn.Graph) nn.Loss {
+	b := batchOf(g.Data)
+	e := m.estimate(g, b)
+	return nn.Loss{Sum: e.Loss, Report: op.Neg(e.Value), Count: b.count(g), Others: e.Others}
+}

@@ -1,0 +1,88 @@
+package inference
+
+import (
+	"fmt"
+
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/neural"
+)
+
+// Model is a generative model with the means to learn it.
+type Model struct {
+	Generative *neural.Model
+	Posterior  Posterior
+	// Bound is nil for the ELBO without annealing.
+	Bound Bound
+}
+
+// Posterior is an approximation to the distribution of the states given the observations.
+type Posterior interface {
+	// Sample draws one trajectory for each sequence of the batch.
+	Sample(g *nn.Graph, gen *neural.Model, b *Batch) Trajectory
+}
+
+// Trajectory is a draw from a posterior, with its densities step by step. All
+// are zero past the end of a sequence.
+type Trajectory struct {
+	// States is T×B×State.
+	States *op.Node
+	// LogLik (T×B) is ln p(x | z).
+	LogLik *op.Node
+	// LogRatio (T×B) is ln q - ln p of the variables that were drawn.
+	LogRatio *op.Node
+	// KL (T×B) has the expectation of LogRatio, with less noise where it has a closed form.
+	KL *op.Node
+}
+
+// Bound is a lower bound on the log likelihood.
+type Bound interface {
+	Estimate(g *nn.Graph, gen *neural.Model, q Posterior, b *Batch) Estimate
+}
+
+// Estimate is a bound's result for a batch.
+type Estimate struct {
+	// Value (B) is the estimate of the bound for each sequence.
+	Value *op.Node
+	// Loss is minimised. Nil means -Value.
+	Loss *op.Node
+	// Others are further losses for some of the parameters.
+	Others []nn.Term
+}
+
+// Load reads a model that nn.Save or [Fit] wrote.
+func Load(path string) (*Model, error) {
+	m, err := nn.Load[*Model](path)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.check(); err != nil {
+		return nil, fmt.Errorf("%w: %s: %w", ssm.ErrStored, path, err)
+	}
+	return m, nil
+}
+
+// SSM returns the generative model as it is now, for simulation and filtering.
+func (m *Model) SSM() (*neural.View, error) { return m.Generative.SSM() }
+
+func (m *Model) check() error {
+	if m == nil || m.Posterior == nil {
+		return fmt.Errorf("%w: a model needs a posterior", ssm.ErrSettings)
+	}
+	return m.Generative.Check()
+}
+
+// estimate returns the bound of a batch, in the data's units.
+func (m *Model) estimate(g *nn.Graph, b *Batch) Estimate {
+	bound := m.Bound
+	if bound == nil {
+		bound = ELBO{}
+	}
+	e := bound.Estimate(g, m.Generative, m.Posterior, b)
+	if e.Loss == nil {
+		e.Loss = op.Neg(e.Value)
+	}
+	e.Value = op.Sub(e.Value, g.Data(logScaleData))
+	return e
+}

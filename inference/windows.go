@@ -1,0 +1,104 @@
+package inference
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/neural"
+)
+
+// survey is what one pass finds out about a data set.
+type survey struct {
+	data    ssm.Dataset
+	lengths []int
+	gaps    bool
+}
+
+// newSurvey checks that data suits the model.
+func newSurvey(gen *neural.Model, data ssm.Dataset) (*survey, error) {
+	if data == nil || data.Len() == 0 {
+		return nil, fmt.Errorf("%w: there are no sequences", ssm.ErrData)
+	}
+	s, support := &survey{data: data, lengths: make([]int, data.Len())}, gen.Emission.Support()
+	for i := range s.lengths {
+		seq, err := data.Sequence(i)
+		if err == nil {
+			err = seq.Check(gen.Dims)
+		}
+		for t := 0; t < seq.Len() && err == nil; t++ {
+			x := seq.X.RawRowView(t)
+			s.gaps = s.gaps || slices.ContainsFunc(x, math.IsNaN)
+			if err = neural.CheckSupport(x, support); err == nil && t < seq.Len()-1 {
+				err = neural.CheckDuration(seq.Step(t).Duration)
+			}
+			if err != nil {
+				err = fmt.Errorf("step %d: %w", t, err)
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("sequence %d: %w", i, err)
+		}
+		s.lengths[i] = seq.Len()
+	}
+	return s, nil
+}
+
+// cut names a window of a sequence.
+type cut struct{ sequence, from, steps int }
+
+// anywhere is the start of a window that is drawn anew each time.
+const anywhere = -1
+
+// windows is a data set of sequences as the examples of package nn.
+type windows struct {
+	*survey
+	form
+	cuts   []cut
+	packer func() *packer
+}
+
+// windows cuts the sequences into windows of at most the given length, as many
+// as cover each once. With random set, they are all full and start anywhere.
+func (s *survey) windows(length int, random bool, packer func() *packer) *windows {
+	w := &windows{survey: s, form: form{gaps: s.gaps}, packer: packer}
+	for i, n := range s.lengths {
+		for from := 0; from < n; from += min(length, n) {
+			c := cut{i, from, min(length, n-from)}
+			if random {
+				c = cut{i, anywhere, min(length, n)}
+			}
+			w.cuts = append(w.cuts, c)
+			w.ragged = w.ragged || c.steps != w.cuts[0].steps
+		}
+	}
+	return w
+}
+
+// Len implements [nn.Dataset].
+func (w *windows) Len() int { return len(w.cuts) }
+
+// Load implements [nn.Dataset].
+func (w *windows) Load(b *nn.Batch, examples []int, src *sampling.Stream) error {
+	var few [nn.DefaultBatchSize]window
+	loaded := few[:0]
+	for _, example := range examples {
+		c := w.cuts[example]
+		seq, err := w.data.Sequence(c.sequence)
+		if err == nil && seq.Len() != w.lengths[c.sequence] {
+			err = fmt.Errorf("%w: its length changed from %d to %d", ssm.ErrData, w.lengths[c.sequence], seq.Len())
+		}
+		if err != nil {
+			return fmt.Errorf("sequence %d: %w", c.sequence, err)
+		}
+		if c.from == anywhere {
+			c.from = src.IntN(seq.Len() - c.steps + 1)
+		}
+		loaded = append(loaded, window{seq, c.from, c.steps})
+	}
+	w.packer().pack(b.Add, loaded, w.form)
+	return nil
+}

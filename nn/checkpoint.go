@@ -1,0 +1,169 @@
+package nn
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+
+	"github.com/latent/latent/internal/archive"
+	"github.com/latent/latent/ssm"
+)
+
+var checkpointFormat = archive.Format{Kind: "checkpoint", Version: 1}
+
+// modelFolder holds a checkpoint's parameters, as float64 arrays under their names.
+const modelFolder = "model/"
+
+// description is the JSON part of a checkpoint.
+type description struct {
+	// Type is the model's Go type. Structure has its fields, unless Opaque says why it cannot.
+	Type      string
+	Structure json.RawMessage `json:",omitempty"`
+	Opaque    string          `json:",omitempty"`
+	Params    []paramDescription
+	Training  *trainingState `json:",omitempty"`
+}
+
+type paramDescription struct {
+	Name      string
+	Frozen    bool `json:",omitempty"`
+	Statistic bool `json:",omitempty"`
+}
+
+func describe(m Module) description {
+	d := description{Type: fmt.Sprintf("%T", m)}
+	e := encoder{names: map[*Param]string{}}
+	for _, p := range Params(m) {
+		e.names[p.Param] = p.Name
+		d.Params = append(d.Params, paramDescription{p.Name, p.Frozen, p.statistic})
+	}
+	var err error
+	if d.Structure, err = e.encode(reflect.ValueOf(m), 0); err != nil {
+		d.Opaque = err.Error()
+	}
+	return d
+}
+
+// Save writes a model to an NPZ file. If it fails or the process dies, an existing file stays whole.
+func Save(path string, m Module) error {
+	params := Params(m)
+	if len(params) == 0 {
+		return fmt.Errorf("%w: a %T has no parameters to save", ssm.ErrSettings, m)
+	}
+	if err := checkInitialised(params); err != nil {
+		return err
+	}
+	var arrays []archive.Array
+	for _, p := range params {
+		arrays = append(arrays, archive.Array{Name: modelFolder + p.Name, Shape: p.shape, Float64: p.values})
+	}
+	return write(path, describe(m), arrays)
+}
+
+func write(path string, d description, arrays []archive.Array) error {
+	return archive.WriteFile(path, func(w io.Writer) error { return archive.Write(w, checkpointFormat, d, arrays) })
+}
+
+// Load reads a model of type M from the file alone. That works if each part that
+// stands in an interface is built in or passed to [Register], and keeps all
+// of its state in exported fields. Otherwise use [LoadInto].
+func Load[M Module](path string) (model M, err error) {
+	c, err := read(path)
+	if err != nil {
+		return model, err
+	}
+	if want := reflect.TypeFor[M]().String(); c.Type != want {
+		return model, fmt.Errorf("%w: %s holds a %s, not a %s", ssm.ErrStored, path, c.Type, want)
+	}
+	if c.Opaque != "" {
+		return model, fmt.Errorf("%w: %s does not describe its model (%s); build the model and use nn.LoadInto", ssm.ErrStored, path, c.Opaque)
+	}
+	d := decoder{params: map[string]*Param{}}
+	for _, p := range c.Params {
+		d.params[p.Name] = &Param{Frozen: p.Frozen, statistic: p.Statistic, shape: c.arrays[modelFolder+p.Name].Shape}
+	}
+	var m M
+	if err := d.decode(c.Structure, reflect.ValueOf(&m).Elem()); err != nil {
+		return model, fmt.Errorf("%w: %s: %w", ssm.ErrStored, path, err)
+	}
+	if err := c.fill(Params(m)); err != nil {
+		return model, err
+	}
+	return m, nil
+}
+
+// LoadInto sets the parameters of m, which must have the names and shapes of
+// those in the file. It changes nothing if it fails.
+func LoadInto(path string, m Module) error {
+	c, err := read(path)
+	if err != nil {
+		return err
+	}
+	return c.fill(Params(m))
+}
+
+type checkpoint struct {
+	description
+	path   string
+	arrays map[string]archive.Array
+}
+
+func read(path string) (*checkpoint, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // nothing was written
+	c := &checkpoint{path: path}
+	if c.description, c.arrays, err = archive.Read[description](f, checkpointFormat); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// check reports whether a folder has values for p.
+func (c *checkpoint) check(folder string, p NamedParam) error {
+	a, ok := c.arrays[folder+p.Name]
+	switch {
+	case !ok:
+		return fmt.Errorf("%w: %s has no %s", ssm.ErrStored, c.path, folder+p.Name)
+	case !slices.Equal(a.Shape, p.shape) || len(a.Float64) != p.size():
+		return fmt.Errorf("%w: %s: %s has shape %v, want float64 values of shape %v", ssm.ErrStored, c.path, a.Name, a.Shape, p.shape)
+	case slices.ContainsFunc(a.Float64, notFinite):
+		return fmt.Errorf("%w: %s: %s is not finite", ssm.ErrStored, c.path, a.Name)
+	}
+	return nil
+}
+
+func (c *checkpoint) fill(params []NamedParam) error {
+	for _, p := range params {
+		if err := c.check(modelFolder, p); err != nil {
+			return err
+		}
+	}
+	if len(params) != len(c.Params) {
+		return fmt.Errorf("%w: %s has %d parameters, the model %d", ssm.ErrStored, c.path, len(c.Params), len(params))
+	}
+	for _, p := range params {
+		p.values = c.arrays[modelFolder+p.Name].Float64
+	}
+	return nil
+}
+
+// Fingerprint returns a digest of a model's structure and parameters.
+func Fingerprint(m Module) string {
+	h := sha256.New()
+	h.Write(describe(m).Structure)
+	for _, p := range Params(m) {
+		h.Write(fmt.Append(nil, p.Name, p.shape))
+		values, _ := binary.Append(nil, binary.LittleEndian, p.values) // fails for no slice of floats
+		h.Write(values)
+	}
+	return hex.EncodeToString(h.Sum(nil))
+}

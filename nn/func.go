@@ -1,0 +1,90 @@
+package nn
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/sampling"
+)
+
+// Runtime says how graphs are run. The zero value is a good default.
+type Runtime struct {
+	// Float64 computes in double precision, at about half the speed.
+	Float64 bool
+	// Workers caps the number of cores used. Zero means all.
+	Workers int
+}
+
+// Func evaluates a model: a function from a batch to some tensors. It keeps the
+// parameters that the model had when it was made, and is safe for concurrent use.
+type Func struct {
+	template compiler
+
+	mu   sync.Mutex
+	idle []*caller
+}
+
+// caller is what one call at a time needs.
+type caller struct {
+	compiler
+	batch   Batch
+	results [][]float64
+}
+
+// NewFunc returns the function whose graph build makes from the parameters of
+// m. build runs once for each shape of batch, and may return nil nodes.
+func NewFunc(m Module, r Runtime, build func(g *Graph) op.Nodes) (*Func, error) {
+	w, err := newWeights(m, r.Float64)
+	if err != nil {
+		return nil, err
+	}
+	return &Func{template: compiler{weights: w, build: build, workers: r.Workers}}, nil
+}
+
+// With returns another function of the parameters that f keeps.
+func (f *Func) With(build func(g *Graph) op.Nodes) *Func {
+	return &Func{template: compiler{weights: f.template.weights, build: build, workers: f.template.workers}}
+}
+
+// Call has load fill an empty batch, evaluates the function on it with noise
+// from src, and passes the elements of each output to use, which must not keep
+// them. src may be nil if the graph draws no noise.
+func (f *Func) Call(src *sampling.Stream, load func(b *Batch) error, use func(outputs [][]float64) error) error {
+	c := f.acquire()
+	defer f.release(c)
+	c.batch.Reset()
+	if err := load(&c.batch); err != nil {
+		return err
+	}
+	outputs, err := c.run(&c.batch, src, 1)
+	if err != nil {
+		return err
+	}
+	c.results = slices.Grow(c.results[:0], len(outputs))[:len(outputs)]
+	for i, out := range outputs {
+		c.results[i] = c.results[i][:0]
+		if out.Memory != nil {
+			c.results[i] = slices.Grow(c.results[i], out.Len())[:out.Len()]
+			out.Get(c.results[i], 0)
+		}
+	}
+	return use(c.results)
+}
+
+func (f *Func) acquire() *caller {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.idle) == 0 {
+		return &caller{compiler: f.template}
+	}
+	c := f.idle[len(f.idle)-1]
+	f.idle = f.idle[:len(f.idle)-1]
+	return c
+}
+
+func (f *Func) release(c *caller) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.idle = append(f.idle, c)
+}

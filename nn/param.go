@@ -1,0 +1,137 @@
+package nn
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gorgonia.org/tensor"
+
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+// Param is a tensor that training can change. Parts that hold the same *Param share it.
+//
+// Its values are float64 whatever precision it is trained in. It has none
+// until [Init], [Train] or Set gives it some.
+type Param struct {
+	// Init draws the first values.
+	Init Initialiser
+	// Frozen keeps training from changing the values.
+	Frozen bool
+
+	shape     []int
+	values    []float64
+	statistic bool
+}
+
+// Initialiser fills dst with a parameter's first values.
+type Initialiser func(dst []float64, src *sampling.Stream)
+
+// Constant returns the initialiser that sets every value to x.
+func Constant(x float64) Initialiser {
+	return func(dst []float64, _ *sampling.Stream) {
+		for i := range dst {
+			dst[i] = x
+		}
+	}
+}
+
+// Uniform returns the initialiser that draws values between -bound and bound.
+func Uniform(bound float64) Initialiser {
+	return func(dst []float64, src *sampling.Stream) {
+		src.Uniform(dst)
+		for i, u := range dst {
+			dst[i] = bound * (2*u - 1)
+		}
+	}
+}
+
+// Eye returns the initialiser that makes an n×n matrix the identity.
+func Eye(n int) Initialiser {
+	return func(dst []float64, _ *sampling.Stream) {
+		clear(dst)
+		for i := 0; i < len(dst); i += n + 1 {
+			dst[i] = 1
+		}
+	}
+}
+
+// NewParam returns a parameter of the given shape.
+func NewParam(init Initialiser, shape ...int) *Param {
+	return &Param{Init: init, shape: slices.Clone(shape)}
+}
+
+// NewFrozen returns a frozen parameter with the given values, in row-major order.
+// It panics if their number does not fit the shape.
+func NewFrozen(values []float64, shape ...int) *Param {
+	p := &Param{Frozen: true, shape: slices.Clone(shape)}
+	if err := p.Set(values); err != nil {
+		panic(err)
+	}
+	return p
+}
+
+// NewStatistic is like [NewFrozen] for values that are measured and not learned,
+// such as the mean of the data. They are saved with the model and never unfrozen.
+func NewStatistic(values []float64, shape ...int) *Param {
+	p := NewFrozen(values, shape...)
+	p.statistic = true
+	return p
+}
+
+// Shape returns the parameter's shape.
+func (p *Param) Shape() []int { return slices.Clone(p.shape) }
+
+// Values returns a copy of the values in row-major order, or nil if there are none yet.
+func (p *Param) Values() []float64 { return slices.Clone(p.values) }
+
+// Set replaces the values, which must be finite.
+func (p *Param) Set(values []float64) error {
+	if len(values) != p.size() {
+		return fmt.Errorf("%w: %d values for a parameter of shape %v", ssm.ErrShape, len(values), p.shape)
+	}
+	if i := slices.IndexFunc(values, notFinite); i >= 0 {
+		return fmt.Errorf("%w: value %d of a parameter is %v", ssm.ErrSettings, i, values[i])
+	}
+	p.values = slices.Clone(values)
+	return nil
+}
+
+func notFinite(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }
+
+func (p *Param) size() int { return tensor.Shape(p.shape).TotalSize() }
+
+// Trainable reports whether training changes the parameter.
+func (p *Param) Trainable() bool { return !p.Frozen && !p.statistic }
+
+// Freeze keeps training from changing any parameter of m.
+func Freeze(m Module) { setFrozen(m, true) }
+
+// Unfreeze lets training change every parameter of m.
+func Unfreeze(m Module) { setFrozen(m, false) }
+
+func setFrozen(m Module, frozen bool) {
+	for _, p := range Params(m) {
+		p.Frozen = frozen || p.statistic
+	}
+}
+
+// Init draws first values for the parameters of m that have none.
+func Init(m Module, src *sampling.Stream) error {
+	for i, p := range Params(m) {
+		if p.values != nil {
+			continue
+		}
+		if slices.ContainsFunc(p.shape, func(n int) bool { return n < 1 }) || p.Init == nil {
+			return fmt.Errorf("%w: parameter %s of shape %v needs an initialiser and positive sizes", ssm.ErrSettings, p.Name, p.shape)
+		}
+		values, own := make([]float64, p.size()), src.Fork(uint64(i))
+		p.Init(values, &own)
+		if err := p.Set(values); err != nil {
+			return fmt.Errorf("parameter %s: %w", p.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+
+	"gorgonia.org/gorgonia"
+
+	"github.com/latent/latent/nn/internal/plan"
+	"github.com/latent/latent/nn/internal/team"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/nn/vm"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+// maxPrograms bounds the memory of a function whose batches keep changing shape.
+const maxPrograms = 24
+
+// compiler runs a function of a graph, compiling it for each shape of batch that it meets.
+type compiler struct {
+	weights  *weights
+	build    func(g *Graph) op.Nodes
+	training bool
+	workers  int
+
+	programs []*program // the most recently used first
+}
+
+// program is a compiled graph. Its outputs have no memory where their node is nil.
+type program struct {
+	graph   *Graph
+	machine *vm.VM
+	layout  []array // names and shapes of the batch
+	nodes   op.Nodes
+	outputs []plan.Floats
+	scratch [1]float64
+}
+
+// run returns the outputs for a batch, in memory that a later run overwrites.
+func (c *compiler) run(b *Batch, src *sampling.Stream, progress float64) ([]plan.Floats, error) {
+	i := slices.IndexFunc(c.programs, func(p *program) bool {
+		return slices.EqualFunc(p.layout, b.arrays, func(x, y array) bool { return x.name == y.name && slices.Equal(x.shape, y.shape) })
+	})
+	if i < 0 {
+		p, err := c.compile(b)
+		if err != nil {
+			return nil, err
+		}
+		i = min(len(c.programs), maxPrograms-1)
+		c.programs = append(c.programs[:i], p)
+	}
+	p := c.programs[i]
+	copy(c.programs[1:], c.programs[:i])
+	c.programs[0] = p
+	return p.run(b, src, progress)
+}
+
+func (c *compiler) compile(b *Batch) (p *program, err error) {
+	defer team.Recover(&err)
+	p = &program{graph: newGraph(c.weights, b, c.training)}
+	func() {
+		c.weights.building.Lock()
+		defer c.weights.building.Unlock()
+		p.nodes = c.build(p.graph)
+	}()
+	for _, n := range p.graph.Expr().AllNodes() {
+		if o, ok := n.Op().(gorgonia.TrainModeOp); ok {
+			if err := o.SetTraining(c.training); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, a := range b.arrays {
+		p.layout = append(p.layout, array{name: a.name, shape: slices.Clone(a.shape)})
+	}
+	p.outputs = make([]plan.Floats, len(p.nodes))
+	wanted := slices.DeleteFunc(slices.Clone(p.nodes), func(n *op.Node) bool { return n == nil })
+	p.machine, err = vm.New(wanted, vm.Settings{Workers: c.workers})
+	return p, err
+}
+
+func (p *program) run(b *Batch, src *sampling.Stream, progress float64) ([]plan.Floats, error) {
+	for i, d := range p.graph.data {
+		if d.node != nil {
+			d.Set(0, b.arrays[i].elements)
+		}
+	}
+	for _, n := range p.graph.noise {
+		if src == nil {
+			return nil, fmt.Errorf("%w: the graph draws noise, so it needs a random stream", ssm.ErrSettings)
+		}
+		n.fill(src)
+	}
+	for _, s := range p.graph.schedules {
+		p.scratch[0] = s.Schedule(progress)
+		s.Set(0, p.scratch[:])
+	}
+	if err := p.machine.RunAll(); err != nil {
+		return nil, err
+	}
+	for i, n := range p.nodes {
+		if n != nil && p.outputs[i].Memory == nil {
+			p.outputs[i] = plan.Floats{Memory: plan.Memory(n.Value()), Size: int(n.Dtype().Size())}
+		}
+	}
+	return p.outputs, nil
+}

@@ -1,0 +1,255 @@
+package nn
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/nn/internal/plan"
+	"github.com/latent/latent/nn/internal/team"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+// The outputs of a training graph. The gradient of each parameter follows, nil for one that is not trained.
+const (
+	reportOutput = iota
+	countOutput
+	gradientOutputs
+)
+
+const (
+	// spanSize is the most elements of a parameter that are updated as one piece.
+	spanSize = 1 << 14
+	// spansPerWorker is the least number of full spans worth waking a core for.
+	spansPerWorker = 4
+)
+
+// stepper takes optimisation steps. Each core computes the gradient of its
+// share of the batch in a graph of its own, so that cores meet once a step.
+type stepper struct {
+	problem  Problem
+	settings Settings
+	weights  *weights
+	moments  [2][]plan.Floats
+	shards   []*shard
+	spans    []span
+
+	differentiate, gather, apply *team.Team
+
+	// What the teams work on.
+	examples []int
+	noise    sampling.Stream
+	progress float64
+	update   update
+}
+
+// shard is one core's share of a batch.
+type shard struct {
+	training, evaluating compiler
+	batch                Batch
+	noise                sampling.Stream
+	outputs              []plan.Floats
+	total                tally
+	scratch              [1]float64
+}
+
+// tally is a sum of losses and what to divide it by.
+type tally struct{ Sum, Count float64 }
+
+func (t *tally) add(other tally) { t.Sum, t.Count = t.Sum+other.Sum, t.Count+other.Count }
+
+func (t tally) mean() float64 {
+	if t.Count == 0 {
+		return 0
+	}
+	return t.Sum / t.Count
+}
+
+// span is a piece of a parameter.
+type span struct {
+	param, from int
+	gradient    plan.Floats
+	used        bool // some shard has a gradient for it
+	squaredNorm float64
+}
+
+func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
+	st := &stepper{problem: p, settings: s, weights: w, moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
+	workers := max(1, s.Workers/shards)
+	for range shards {
+		st.shards = append(st.shards, &shard{
+			training:   compiler{weights: w, workers: workers, build: st.build, training: true},
+			evaluating: compiler{weights: w, workers: workers, build: st.build},
+		})
+	}
+	elements := 0
+	for i, param := range w.params {
+		for from := 0; from < param.size() && param.Trainable(); from += spanSize {
+			n := min(spanSize, param.size()-from)
+			st.spans, elements = append(st.spans, span{param: i, from: from, gradient: w.alloc(n)}), elements+n
+		}
+	}
+	st.differentiate = team.New(shards, func(i int) error {
+		sh, n := st.shards[i], len(st.examples)
+		sh.noise, sh.total = st.noise.Fork(uint64(i)), tally{}
+		return sh.run(&sh.training, p.Data, st.examples[n*i/shards:n*(i+1)/shards], st.progress)
+	})
+	overSpans := func(f func(*span)) *team.Team {
+		n := max(1, min(s.Workers, elements/(spansPerWorker*spanSize)))
+		return team.New(n, func(i int) error {
+			defer kernel.FlushDenormals().Restore()
+			for j := i; j < len(st.spans); j += n {
+				f(&st.spans[j])
+			}
+			return nil
+		})
+	}
+	st.gather, st.apply = overSpans(st.gatherSpan), overSpans(st.applySpan)
+	return st
+}
+
+// build returns the outputs of the objective's graph.
+func (st *stepper) build(g *Graph) op.Nodes {
+	loss := st.problem.Objective(g)
+	if loss.Sum == nil {
+		panic(fmt.Errorf("%w: the objective returned no loss", ssm.ErrSettings))
+	}
+	outputs := make(op.Nodes, gradientOutputs+len(st.weights.params))
+	if loss.Report == nil {
+		loss.Report = loss.Sum
+	}
+	outputs[reportOutput] = op.Sum(loss.Report)
+	if loss.Count != nil {
+		outputs[countOutput] = op.Sum(loss.Count)
+	}
+	if !g.Training() {
+		return outputs
+	}
+	claimed := map[*Param]bool{}
+	for _, term := range append(slices.Clone(loss.Others), Term{loss.Sum, st.problem.Model}) {
+		var wrt op.Nodes
+		var slots []int
+		for _, p := range Params(term.Params) {
+			if n := g.params[p.Param]; n != nil && p.Trainable() && !claimed[p.Param] {
+				claimed[p.Param], wrt, slots = true, append(wrt, n), append(slots, gradientOutputs+st.weights.index[p.Param])
+			}
+		}
+		for i, grad := range op.Grad(op.Sum(term.Sum), wrt...) {
+			outputs[slots[i]] = grad
+		}
+	}
+	if len(claimed) == 0 {
+		panic(fmt.Errorf("%w: the loss reads no trainable parameter", ssm.ErrSettings))
+	}
+	return outputs
+}
+
+// run evaluates the objective on some examples, and adds the result to the shard's total.
+func (sh *shard) run(c *compiler, data Dataset, examples []int, progress float64) (err error) {
+	sh.batch.Reset()
+	if err := data.Load(&sh.batch, examples, &sh.noise); err != nil {
+		return err
+	}
+	if sh.outputs, err = c.run(&sh.batch, &sh.noise, progress); err != nil {
+		return err
+	}
+	t := tally{sh.scalar(reportOutput), float64(len(examples))}
+	if sh.outputs[countOutput].Memory != nil {
+		t.Count = sh.scalar(countOutput)
+	}
+	sh.total.add(t)
+	return nil
+}
+
+func (sh *shard) scalar(output int) float64 {
+	sh.outputs[output].Get(sh.scratch[:], 0)
+	return sh.scratch[0]
+}
+
+func (st *stepper) total() (t tally) {
+	for _, sh := range st.shards {
+		t.add(sh.total)
+	}
+	return t
+}
+
+// step takes step number n on the given examples. It changes nothing if it fails.
+func (st *stepper) step(n int, examples []int, noise sampling.Stream, progress float64) (loss tally, gradNorm float64, err error) {
+	st.examples, st.noise, st.progress = examples, noise, progress
+	if err := st.differentiate.Run(); err != nil {
+		return loss, 0, err
+	}
+	if loss = st.total(); loss.Count == 0 {
+		return loss, 0, nil
+	}
+	if err := st.gather.Run(); err != nil {
+		return loss, 0, err
+	}
+	for _, s := range st.spans {
+		gradNorm += s.squaredNorm
+	}
+	gradNorm = math.Sqrt(gradNorm) / loss.Count
+	if notFinite(loss.Sum) || notFinite(gradNorm) {
+		return loss, gradNorm, fmt.Errorf("%w: the loss is %g and the norm of its gradient %g", ssm.ErrNumerical, loss.mean(), gradNorm)
+	}
+	st.update = update{
+		step: n, rate: st.settings.Rate * st.settings.Schedule(progress),
+		gradScale: min(1, st.settings.Clip/gradNorm) / loss.Count,
+	}
+	return loss, gradNorm, st.apply.Run()
+}
+
+func (st *stepper) gatherSpan(s *span) {
+	s.used, s.squaredNorm = false, 0
+	for _, sh := range st.shards {
+		whole := sh.outputs[gradientOutputs+s.param]
+		if whole.Memory == nil {
+			continue
+		}
+		if part := whole.Slice(s.from, s.gradient.Len()); s.used {
+			blend(s.gradient, 1, 1, part)
+		} else {
+			copy(s.gradient.Memory, part.Memory)
+		}
+		s.used = true
+	}
+	if s.used {
+		s.squaredNorm = squaredNorm(s.gradient)
+	}
+}
+
+func (st *stepper) applySpan(s *span) {
+	if !s.used {
+		return
+	}
+	u := st.update
+	if u.shrink = 1; len(st.weights.params[s.param].shape) > 1 {
+		u.shrink = max(0, 1-u.rate*st.settings.WeightDecay)
+	}
+	of := func(all []plan.Floats) plan.Floats { return all[s.param].Slice(s.from, s.gradient.Len()) }
+	st.settings.Optimiser.update(u, of(st.weights.values), s.gradient, of(st.moments[0]), of(st.moments[1]))
+}
+
+// evaluate returns the loss on the given examples, with noise that depends on noise and their order alone.
+func (st *stepper) evaluate(data Dataset, examples []int, noise *sampling.Stream, interrupted func() error) (tally, error) {
+	shards := len(st.shards)
+	batches := slices.Collect(slices.Chunk(examples, (st.settings.BatchSize+shards-1)/shards))
+	err := team.New(shards, func(i int) error {
+		sh := st.shards[i]
+		sh.total = tally{}
+		for j := i; j < len(batches); j += shards {
+			if err := interrupted(); err != nil {
+				return err
+			}
+			sh.noise = noise.Fork(uint64(j))
+			if err := sh.run(&sh.evaluating, data, batches[j], 1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}).Run()
+	return st.total(), err
+}

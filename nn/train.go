@@ -1,0 +1,319 @@
+package nn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+// ErrDiverged means that the loss or its gradient overflowed or became NaN, or
+// that the loss grew a thousandfold. It wraps [ssm.ErrNumerical].
+var ErrDiverged = fmt.Errorf("%w: training diverged", ssm.ErrNumerical)
+
+// Problem is something to train.
+type Problem struct {
+	// Model holds the parameters.
+	Model Module
+	// Objective builds the loss of a batch. A step's batch is shared among the
+	// cores, so the loss must be a sum over examples unless Whole is set.
+	Objective func(g *Graph) Loss
+	// Data is for training. Validation may be nil.
+	Data, Validation Dataset
+	// Whole gives each batch to the objective in one piece.
+	Whole bool
+}
+
+// Loss is what an objective computes from a batch. The elements of each node are added up.
+type Loss struct {
+	// Sum is minimised.
+	Sum *op.Node
+	// Report is what is reported and validated, such as a bound without its annealing. Nil means Sum.
+	Report *op.Node
+	// Count is what the sums are divided by, such as the number of time steps. Nil means the number of examples.
+	Count *op.Node
+	// Others are further losses. Each trains its own parameters, which Sum then leaves alone.
+	Others []Term
+}
+
+// Term is a loss for some of a model's parameters.
+type Term struct {
+	Sum    *op.Node
+	Params Module
+}
+
+// The uses of a run's randomness.
+const (
+	initStream = iota
+	orderStream
+	stepStream
+	validationStream
+)
+
+const (
+	minShardSize       = 4
+	validations        = 25
+	minValidationSteps = 20
+	probeBatches       = 2 // of training data, to stand in for validation data
+	divergenceFactor   = 1000
+)
+
+// trainingState is what a checkpoint keeps of a run, beside its tensors.
+type trainingState struct {
+	Identity runIdentity
+	Shards   int
+	Report   Report
+	// FirstLoss is that of the first step; Recent are the steps since the last record.
+	FirstLoss float64
+	Recent    tally
+	// Stale counts the validations since the best; Due is the progress at which the next is.
+	Stale int
+	Due   float64
+}
+
+// runIdentity is what must not change when a run is resumed.
+type runIdentity struct {
+	Seed                                    uint64
+	BatchSize, Examples, ValidationExamples int
+	Float64                                 bool
+	Optimiser                               string
+}
+
+type trainer struct {
+	*stepper
+	trainingState
+	root    *sampling.Stream
+	order   order
+	best    [][]float64 // the parameters at Report.Best
+	started time.Time
+}
+
+// Train fits the trainable parameters of a model, after drawing first values
+// for those that have none. It is the training loop of every model in the library.
+//
+// With validation data the model is left with the parameters that did best on
+// it, and without any with the last ones. That holds too when ctx is cancelled,
+// which returns its error. After [ErrDiverged] the model always has the best ones.
+func Train(ctx context.Context, p Problem, s Settings) (Report, error) {
+	t, err := newTrainer(p, s)
+	if err != nil {
+		return Report{}, err
+	}
+	err = t.run(ctx)
+	diverged := errors.Is(err, ssm.ErrNumerical) && t.best != nil
+	if diverged {
+		err = fmt.Errorf("%w at step %d, so the parameters of step %d are kept; try a lower rate: %w",
+			ErrDiverged, t.Report.Steps+1, t.Report.Best.Step, err)
+	} else if t.best != nil {
+		err = errors.Join(err, t.save())
+	}
+	t.settle(diverged)
+	return t.Report, err
+}
+
+func newTrainer(p Problem, s Settings) (*trainer, error) {
+	s, err := s.withDefaults()
+	switch {
+	case err != nil:
+		return nil, err
+	case p.Objective == nil:
+		return nil, fmt.Errorf("%w: no objective", ssm.ErrSettings)
+	case p.Data == nil || p.Data.Len() == 0:
+		return nil, fmt.Errorf("%w: the training data is empty", ssm.ErrData)
+	case p.Validation != nil && p.Validation.Len() == 0:
+		return nil, fmt.Errorf("%w: the validation data is empty", ssm.ErrData)
+	case p.Validation == nil && s.Patience > 0:
+		return nil, fmt.Errorf("%w: Patience needs validation data", ssm.ErrSettings)
+	}
+	t := &trainer{root: sampling.NewStream(s.Seed), started: time.Now()}
+	t.order = order{n: p.Data.Len(), src: t.root.Fork(orderStream), epoch: -1}
+	t.Identity = runIdentity{s.Seed, s.BatchSize, p.Data.Len(), 0, s.Float64, fmt.Sprintf("%T", s.Optimiser)}
+	if p.Validation != nil {
+		t.Identity.ValidationExamples = p.Validation.Len()
+	}
+	if t.Shards = 1; !p.Whole {
+		t.Shards = max(1, min(s.Workers, s.BatchSize/minShardSize))
+	}
+	if s.Resume {
+		if resumed, err := t.resume(p, s); resumed || err != nil {
+			return t, err
+		}
+	}
+	src := t.root.Fork(initStream)
+	if err := Init(p.Model, &src); err != nil {
+		return nil, err
+	}
+	return t, t.equip(p, s)
+}
+
+func (t *trainer) equip(p Problem, s Settings) error {
+	w, err := newWeights(p.Model, s.Float64)
+	if err == nil {
+		t.stepper = newStepper(p, s, w, t.Shards)
+	}
+	return err
+}
+
+// fraction returns the progress of training.
+func (t *trainer) fraction() (f float64) {
+	if t.settings.Steps > 0 {
+		f = float64(t.Report.Steps) / float64(t.settings.Steps)
+	}
+	if t.settings.Budget > 0 {
+		f = max(f, float64(t.Report.Elapsed)/float64(t.settings.Budget))
+	}
+	return min(f, 1)
+}
+
+func (t *trainer) run(ctx context.Context) error {
+	examples, noise := make([]int, t.settings.BatchSize), t.root.Fork(stepStream)
+	if t.validationDue() {
+		if err := t.validate(ctx); err != nil {
+			return err
+		}
+	}
+	for r := &t.Report; t.fraction() < 1 && !r.StoppedEarly; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		t.order.fill(examples, r.Steps*len(examples))
+		loss, gradNorm, err := t.step(r.Steps+1, examples, noise.Fork(uint64(r.Steps)), t.fraction())
+		if err != nil {
+			return err
+		}
+		if r.Steps++; r.Steps == 1 {
+			t.FirstLoss = loss.mean()
+		}
+		t.Recent.add(loss)
+		r.Elapsed = time.Since(t.started)
+		p := Progress{Step: r.Steps, Fraction: t.fraction(), Elapsed: r.Elapsed, Loss: loss.mean(), GradNorm: gradNorm}
+		if p.Validated = t.validationDue(); p.Validated {
+			if err := t.validate(ctx); err != nil {
+				return err
+			}
+			p.Validation = r.History[len(r.History)-1].Validation
+		}
+		if t.settings.Callback != nil {
+			t.settings.Callback(p)
+		}
+	}
+	return nil
+}
+
+func (t *trainer) validationDue() bool {
+	history := t.Report.History
+	if len(history) == 0 {
+		return true
+	}
+	since := t.Report.Steps - history[len(history)-1].Step
+	switch {
+	case t.fraction() == 1:
+		return since > 0
+	case t.settings.ValidateEvery > 0:
+		return since >= t.settings.ValidateEvery
+	}
+	return since >= minValidationSteps && t.fraction() >= t.Due
+}
+
+// validate adds a record, keeps the parameters if they are the best, and writes the checkpoint.
+func (t *trainer) validate(ctx context.Context) error {
+	if mean := t.Recent.mean(); mean-t.FirstLoss > divergenceFactor*(1+math.Abs(t.FirstLoss)) && t.Recent.Count > 0 {
+		return fmt.Errorf("%w: the loss rose from %g to %g", ssm.ErrNumerical, t.FirstLoss, mean)
+	}
+	data, noise := t.problem.Validation, t.root.Fork(validationStream)
+	var examples []int
+	if data != nil {
+		examples = identity(data.Len())
+	} else {
+		data = t.problem.Data
+		for range probeBatches * t.settings.BatchSize {
+			examples = append(examples, noise.IntN(data.Len()))
+		}
+	}
+	loss, err := t.evaluate(data, examples, &noise, ctx.Err)
+	if err != nil {
+		return err
+	}
+	r, record := &t.Report, Record{t.Report.Steps, t.Recent.mean(), loss.mean()}
+	if notFinite(record.Validation) {
+		if t.best == nil || t.problem.Validation == nil {
+			return fmt.Errorf("%w: the loss after %d steps is %g", ssm.ErrNumerical, r.Steps, record.Validation)
+		}
+		record.Validation = math.MaxFloat64
+	}
+	t.weights.store()
+	if t.Stale++; t.best == nil || record.Validation < r.Best.Validation {
+		r.Best, t.Stale, t.best = record, 0, t.values()
+	}
+	r.History, t.Recent = append(r.History, record), tally{}
+	r.StoppedEarly = t.settings.Patience > 0 && t.Stale >= t.settings.Patience
+	t.Due = (math.Floor(t.fraction()*validations+1e-9) + 1) / validations
+	return t.save()
+}
+
+// values returns a copy of the model's parameters.
+func (t *trainer) values() (all [][]float64) {
+	for _, p := range t.weights.params {
+		all = append(all, p.Values())
+	}
+	return all
+}
+
+// settle leaves the model with the parameters that Train promises.
+func (t *trainer) settle(diverged bool) {
+	if t.best == nil {
+		return
+	}
+	if !diverged && t.problem.Validation == nil {
+		t.weights.store()
+		return
+	}
+	for i, p := range t.weights.params {
+		copy(p.values, t.best[i])
+	}
+}
+
+// order is an endless sequence of examples: one random permutation after another.
+type order struct {
+	n, epoch    int
+	src         sampling.Stream
+	permutation []int
+	shuffler    sampling.Stream
+}
+
+// fill sets dst to the examples from the given position on.
+func (o *order) fill(dst []int, position int) {
+	for i := range dst {
+		if epoch := (position + i) / o.n; epoch != o.epoch {
+			o.shuffle(epoch)
+		}
+		dst[i] = o.permutation[(position+i)%o.n]
+	}
+}
+
+func (o *order) shuffle(epoch int) {
+	if o.permutation == nil {
+		o.permutation = make([]int, o.n)
+	}
+	o.epoch, o.shuffler = epoch, o.src.Fork(uint64(epoch))
+	r := rand.New(&o.shuffler)
+	for i := range o.permutation {
+		j := r.IntN(i + 1)
+		o.permutation[i] = o.permutation[j]
+		o.permutation[j] = i
+	}
+}
+
+func identity(n int) []int {
+	s := make([]int, n)
+	for i := range s {
+		s[i] = i
+	}
+	return s
+}

@@ -1,0 +1,20 @@
+// Package neural holds state-space models whose parts are learned.
+//
+// A [Model] is an initial distribution, a transition and an emission, each of
+// which builds a distribution in a graph. Use the parts here or your own types.
+// Package inference trains a model, and [Model.SSM] then gives the [View] of it
+// that simulates, and runs in the particle and Kalman filters.
+//
+// # Units
+//
+// Training measures the data once and stores a [Scaling] in the model. The parts
+// see real-valued columns standardised, and counts and binary columns as they
+// are. A View takes and gives data, likelihoods included, in your units.
+//
+// # States that are not all random
+//
+// A part returns a [Prior]: the distribution of the variable that is drawn, and
+// the function that makes the state of it. The two are usually the same. They
+// differ when the state has a deterministic or a static part, or when the noise
+// enters through a map.
+package neural

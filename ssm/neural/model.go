@@ -1,0 +1,121 @@
+package neural
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/dist"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
+)
+
+// Step is what a part knows about a time step, for a batch of B states. A
+// transition gets the step that it leaves.
+type Step struct {
+	// Rows is B.
+	Rows int
+	// Control (B×Control) is nil without controls. Only a transition gets it,
+	// unless the model has feedthrough.
+	Control *op.Node
+	// Observed (B×Obs) is the observation, with missing entries drawn from the
+	// emission. Only the transition of a model with feedback gets it.
+	Observed *op.Node
+}
+
+// Prior says how a state comes about: a variable is drawn, and the state is a function of it.
+type Prior struct {
+	// Drawn is the distribution of the variable, with B as its batch.
+	Drawn dist.Distribution
+	// State makes the state (B×State) of the variable. Nil means that they are the same.
+	State func(drawn *op.Node) *op.Node
+	// Context (B×any width) is what a posterior should know beside the mean of
+	// Drawn, such as the deterministic part of the state. It may be nil.
+	Context *op.Node
+}
+
+// StateOf returns the state for a drawn variable.
+func (p Prior) StateOf(drawn *op.Node) *op.Node {
+	if p.State == nil {
+		return drawn
+	}
+	return p.State(drawn)
+}
+
+// Initial is the distribution of the first state.
+type Initial interface {
+	First(g *nn.Graph, step Step) Prior
+}
+
+// Transition is the distribution of the state that follows z (B×State).
+type Transition interface {
+	Next(g *nn.Graph, z *op.Node, step Step) Prior
+}
+
+// Emission is the distribution of the observation of z (B×State).
+type Emission interface {
+	Emit(g *nn.Graph, z *op.Node, step Step) dist.Distribution
+	// Support returns the kind of each column of the observation.
+	Support() []dist.Support
+}
+
+// Model is a state-space model with learnable parts. Make one with [NewModel].
+type Model struct {
+	Dims       ssm.Dims
+	Initial    Initial
+	Transition Transition
+	Emission   Emission
+
+	// RawUnits keeps training from rescaling what the parts see. Set it for parts
+	// that you wrote in the data's units. It is implied for observations by an
+	// emission that is fixed, in whole or in part, and for controls by such a transition.
+	RawUnits bool
+	Scaling  *Scaling
+}
+
+// NewModel returns the model of the given parts.
+func NewModel(d ssm.Dims, initial Initial, transition Transition, emission Emission) *Model {
+	return &Model{Dims: d, Initial: initial, Transition: transition, Emission: emission, Scaling: newScaling(d)}
+}
+
+// Check reports whether m is complete and its sizes agree.
+func (m *Model) Check() error {
+	switch {
+	case m == nil || m.Initial == nil || m.Transition == nil || m.Emission == nil:
+		return fmt.Errorf("%w: a model needs an initial distribution, a transition and an emission", ssm.ErrSettings)
+	case m.Dims.State < 1 || m.Dims.Obs < 1 || m.Dims.Control < 0:
+		return fmt.Errorf("%w: a model with %d states, %d observed columns and %d controls", ssm.ErrSettings, m.Dims.State, m.Dims.Obs, m.Dims.Control)
+	case !m.Scaling.fits(m.Dims):
+		return fmt.Errorf("%w: the model was not made by neural.NewModel with its sizes", ssm.ErrSettings)
+	case len(m.Emission.Support()) != m.Dims.Obs:
+		return fmt.Errorf("%w: the emission has %d columns, the model %d", ssm.ErrShape, len(m.Emission.Support()), m.Dims.Obs)
+	}
+	return nil
+}
+
+// Emitting returns the step that the initial distribution and the emission get,
+// for the control (B×Control, or nil) of that step.
+func (m *Model) Emitting(rows int, control *op.Node) Step {
+	if !m.Dims.Feedthrough {
+		control = nil
+	}
+	return Step{Rows: rows, Control: control}
+}
+
+// CheckSupport reports whether each entry of an observation is missing or of its column's kind.
+func CheckSupport(x []float64, support []dist.Support) error {
+	for j, s := range support {
+		if s != dist.Real && !math.IsNaN(x[j]) && !s.Contains(x[j]) {
+			return fmt.Errorf("%w: observation column %d is %v, but must be %v", ssm.ErrData, j, x[j], s)
+		}
+	}
+	return nil
+}
+
+// CheckDuration reports whether a step has the length that a neural transition takes.
+func CheckDuration(dt float64) error {
+	if dt != 1 {
+		return fmt.Errorf("%w: a neural model takes steps of length 1, not %v; give it the lengths as a control", ssm.ErrCapability, dt)
+	}
+	return nil
+}
