@@ -47,10 +47,10 @@ type nuts struct {
 	halves []span
 
 	// These describe the step in progress. The candidate is drawn from the extension
-	// as it grows, and logWeight is the extension's total of exp(initial - energy).
+	// as it grows.
 	initial   float64
 	candidate point
-	logWeight float64
+	weights   weights
 	move      Move
 }
 
@@ -59,7 +59,8 @@ func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	k.ends[1].set(&k.current)
 	copy(k.ends[1].momentum, k.ends[0].momentum)
 	k.whole.begin(&k.ends[0])
-	logWeight, facing, open := 0.0, -1, true
+	k.weights = weights{whole: 1}
+	facing, open := -1, true
 	for depth := 0; open && depth < len(k.halves); depth++ {
 		side := int(src.Uint64() & 1)
 		if side != facing && depth > 0 {
@@ -68,7 +69,7 @@ func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
 		if side != facing {
 			k.stride.set(float64(2*side-1) * k.tuner.stepSize)
 		}
-		facing, k.logWeight = side, math.Inf(-1)
+		facing, k.weights.extension = side, 0
 		var err error
 		if open, err = k.grow(&k.extension, &k.ends[side], depth, src); err != nil {
 			return Move{}, err
@@ -77,10 +78,10 @@ func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
 			break
 		}
 		// Favouring the new half over the old moves the chain further, and is still reversible.
-		if accepted, _ := accept(k.logWeight-logWeight, src); accepted {
+		if src.Float64()*k.weights.whole < k.weights.extension {
 			k.current, k.candidate = k.candidate, k.current
 		}
-		logWeight = logAdd(logWeight, k.logWeight)
+		k.weights.whole += k.weights.extension
 		open = k.whole.join(&k.extension)
 	}
 	k.move.Truncated = open
@@ -105,13 +106,25 @@ func (k *nuts) grow(s *span, end *particle, depth int, src *sampling.Stream) (ok
 		return false, err
 	}
 	k.move.Acceptance += math.Exp(min(logWeight, 0))
-	k.logWeight = logAdd(k.logWeight, logWeight)
-	if accepted, _ := accept(logWeight-k.logWeight, src); accepted {
+	if weight := k.weights.add(logWeight); src.Float64()*k.weights.extension < weight {
 		k.candidate.set(&end.point)
 	}
 	s.begin(end)
 	return true, nil
 }
 
-// logAdd returns ln(exp(a) + exp(b)), of which at most one is zero.
-func logAdd(a, b float64) float64 { return max(a, b) + math.Log1p(math.Exp(-math.Abs(a-b))) }
+// weights holds the totals of exp(initial - energy) over a trajectory and over its
+// extension, in units of exp(peak), the greatest so far, so that they cannot overflow.
+type weights struct{ whole, extension, peak float64 }
+
+// add adds a point to the extension, and returns its weight.
+func (w *weights) add(logWeight float64) float64 {
+	if logWeight > w.peak {
+		shrink := math.Exp(w.peak - logWeight)
+		*w = weights{shrink * w.whole, shrink*w.extension + 1, logWeight}
+		return 1
+	}
+	weight := math.Exp(logWeight - w.peak)
+	w.extension += weight
+	return weight
+}
