@@ -145,7 +145,7 @@ func (h FullNormalHead) Apply(g *nn.Graph, raw *op.Node) Distribution {
 		parts[1] = g.Param(h.Shared)
 	}
 	factor := op.Split(parts[1], -1, h.N, h.N*(h.N-1)/2)
-	unit := op.FillLower(g.Full(1, factor[0].Shape()...), factor[1])
+	unit := op.FillLower(op.Full(raw, 1, factor[0].Shape()...), factor[1])
 	return FullNormal{parts[0], op.Mul(unit, op.Unsqueeze(h.Scales.Apply(factor[0]), -2))}
 }
 
