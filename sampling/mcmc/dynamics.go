@@ -103,11 +103,13 @@ func (d *dynamics) launch(p *particle, src *sampling.Stream) float64 {
 }
 
 // leapfrog moves p by one stride, and returns its energy: +Inf if there is none.
+// From then on p keeps its momentum in the given slice, which may be its present one.
 //
 // A NaN is the target's fault, and an error, unless a wild step has overflowed it.
 // Any step of the warm-up may be wild; later ones show it by their energy.
-func (d *dynamics) leapfrog(p *particle) (energy float64, err error) {
-	d.stride.kick(p.momentum, p.grad)
+func (d *dynamics) leapfrog(p *particle, momentum []float64) (energy float64, err error) {
+	d.stride.kick(momentum, p.momentum, p.grad)
+	p.momentum = momentum
 	d.stride.drift(p.x, p.momentum)
 	if p.logProb, err = d.target.LogProbGrad(p.grad, p.x); err != nil {
 		return 0, err
@@ -119,7 +121,7 @@ func (d *dynamics) leapfrog(p *particle) (energy float64, err error) {
 		}
 		return math.Inf(1), err
 	}
-	d.stride.kick(p.momentum, p.grad)
+	d.stride.kick(momentum, momentum, p.grad)
 	if energy = p.measure(); finite(energy) {
 		return energy, nil
 	}

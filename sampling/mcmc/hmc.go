@@ -62,7 +62,7 @@ func (k *hmc) Step(dst []float64, src *sampling.Stream) (Move, error) {
 	k.stride.set(k.tuner.stepSize)
 	initial, gain := k.launch(&k.proposal, src), 0.0
 	for steps := pathLength(k.steps, src); move.Evaluations < steps && !move.Divergent; move.Evaluations++ {
-		energy, err := k.leapfrog(&k.proposal)
+		energy, err := k.leapfrog(&k.proposal, k.proposal.momentum)
 		if err != nil {
 			return Move{}, err
 		}

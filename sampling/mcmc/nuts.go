@@ -29,7 +29,7 @@ func (m NUTS) NewKernel(target Target, dim, warmup int) (Kernel, error) {
 		return nil, err
 	}
 	k := &nuts{
-		dynamics: d, ends: [2]particle{newParticle(dim), newParticle(dim)},
+		dynamics: d, ends: [2]particle{{point: newPoint(dim)}, {point: newPoint(dim)}},
 		whole: newSpan(dim), extension: newSpan(dim), candidate: newPoint(dim),
 	}
 	for range cmp.Or(m.MaxDepth, 10) {
@@ -40,7 +40,8 @@ func (m NUTS) NewKernel(target Target, dim, warmup int) (Kernel, error) {
 
 type nuts struct {
 	dynamics
-	// ends holds the trajectory's ends, backwards and forwards in time.
+	// ends holds the trajectory's ends, backwards and forwards in time. Their momenta
+	// lie in the edges of the spans, so that none is ever copied.
 	ends             [2]particle
 	whole, extension span
 	// halves has room for the second half of a subtree at each depth.
@@ -55,10 +56,10 @@ type nuts struct {
 }
 
 func (k *nuts) Step(dst []float64, src *sampling.Stream) (Move, error) {
+	k.ends[0].momentum, k.ends[1].momentum = k.whole.first.momentum, k.whole.first.momentum
 	k.move, k.initial = Move{}, k.launch(&k.ends[0], src)
 	k.ends[1].set(&k.current)
-	copy(k.ends[1].momentum, k.ends[0].momentum)
-	k.whole.begin(&k.ends[0])
+	k.whole.begin(k.ends[0].norm)
 	k.weights = weights{whole: 1}
 	facing, open := -1, true
 	for depth := 0; open && depth < len(k.halves); depth++ {
@@ -99,7 +100,7 @@ func (k *nuts) grow(s *span, end *particle, depth int, src *sampling.Stream) (ok
 		}
 		return ok && s.join(second), err
 	}
-	energy, err := k.leapfrog(end)
+	energy, err := k.leapfrog(end, s.first.momentum)
 	k.move.Evaluations++
 	logWeight := k.initial - energy
 	if k.move.Divergent = logWeight < -divergenceLimit; err != nil || k.move.Divergent {
@@ -109,7 +110,7 @@ func (k *nuts) grow(s *span, end *particle, depth int, src *sampling.Stream) (ok
 	if weight := k.weights.add(logWeight); src.Float64()*k.weights.extension < weight {
 		k.candidate.set(&end.point)
 	}
-	s.begin(end)
+	s.begin(end.norm)
 	return true, nil
 }
 

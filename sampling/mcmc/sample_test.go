@@ -109,7 +109,7 @@ func TestLeapfrog(t *testing.T) {
 	for _, direction := range []float64{1, -1} {
 		d.stride.set(direction * step)
 		for range 1000 {
-			if energy, err := d.leapfrog(&p); err != nil || math.Abs(energy/initial-1) > 1.05*step*step/4 {
+			if energy, err := d.leapfrog(&p, p.momentum); err != nil || math.Abs(energy/initial-1) > 1.05*step*step/4 {
 				t.Fatalf("the energy went from %v to %v, error %v", initial, energy, err)
 			}
 		}

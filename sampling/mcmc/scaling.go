@@ -71,14 +71,15 @@ func (s *stride) drift(x, v []float64) {
 	}
 }
 
-// kick adds step/2·Lᵀ·grad to a whitened momentum.
-func (s *stride) kick(momentum, grad []float64) {
+// kick sets dst to a whitened momentum plus step/2·Lᵀ·grad.
+func (s *stride) kick(dst, momentum, grad []float64) {
 	if s.factor == nil {
-		vec.MulAdd(momentum, s.half, grad, momentum)
+		vec.MulAdd(dst, s.half, grad, momentum)
 		return
 	}
+	copy(dst, momentum)
 	for i, g := range grad {
-		floats.AddScaled(momentum[:i+1], s.step/2*g, s.row(i))
+		floats.AddScaled(dst[:i+1], s.step/2*g, s.row(i))
 	}
 }
 

@@ -22,11 +22,8 @@ func newSpan(dim int) span {
 	return span{first: edge{momentum: make([]float64, dim)}, last: edge{momentum: make([]float64, dim)}, sum: make([]float64, dim)}
 }
 
-// begin makes s the span of one point.
-func (s *span) begin(p *particle) {
-	copy(s.first.momentum, p.momentum)
-	s.first.norm, s.first.onward, s.single = p.norm, p.norm, true
-}
+// begin makes s the span of s.first.momentum alone, which has the given squared length.
+func (s *span) begin(norm float64) { s.first.norm, s.first.onward, s.single = norm, norm, true }
 
 // join appends next, which is as long as s, and reports whether the result has not
 // turned back. It also tests each half with the nearest point of the other, which

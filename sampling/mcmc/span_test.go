@@ -24,7 +24,8 @@ func TestSpansFollowTheUTurnCriterion(t *testing.T) {
 		half := len(momenta) / 2
 		if half == 0 {
 			s := newSpan(dim)
-			s.begin(&particle{momentum: momenta[0], norm: floats.Dot(momenta[0], momenta[0])})
+			copy(s.first.momentum, momenta[0])
+			s.begin(floats.Dot(momenta[0], momenta[0]))
 			return s, true
 		}
 		s, firstOK := build(t, momenta[:half])
