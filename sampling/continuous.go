@@ -2,6 +2,7 @@ package sampling
 
 import (
 	"math"
+	"slices"
 
 	"github.com/latent/latent/sampling/vec"
 )
@@ -9,11 +10,33 @@ import (
 // The batched distributions take parameters and values of the batch's length, or
 // of length one for a value that all share. These helpers do that broadcasting.
 
-func mustBroadcast(n int, operands ...[]float64) {
+// output is where one call builds its result: in dst, or in scratch memory if dst is
+// also an operand.
+type output struct {
+	dst     []float64
+	scratch *vec.Scratch
+}
+
+// begin checks the operands' lengths, and returns the slice to build the result in.
+func begin(dst []float64, operands ...[]float64) ([]float64, output) {
+	isOperand := false
 	for _, x := range operands {
-		if len(x) != 1 && len(x) != n {
-			panic("sampling: a parameter's length is neither one nor that of the batch")
+		if len(x) != 1 && len(x) != len(dst) {
+			panic("sampling: an operand's length is neither one nor that of the batch")
 		}
+		isOperand = isOperand || len(dst) > 0 && &x[0] == &dst[0]
+	}
+	if !isOperand {
+		return dst, output{}
+	}
+	s := vec.Borrow(len(dst))
+	return s.Data, output{dst, s}
+}
+
+func (o output) end() {
+	if o.scratch != nil {
+		copy(o.dst, o.scratch.Data)
+		o.scratch.Release()
 	}
 }
 
@@ -52,7 +75,6 @@ func addMapped(dst []float64, scale float64, f func(dst, x []float64), x []float
 
 // standardise sets dst to (x - mean)/scale.
 func standardise(dst, x, mean, scale []float64) {
-	mustBroadcast(len(dst), x, mean, scale)
 	assign(dst, x)
 	addScaled(dst, -1, mean)
 	if len(scale) == 1 {
@@ -64,13 +86,19 @@ func standardise(dst, x, mean, scale []float64) {
 
 // place sets dst to mean + scale·dst.
 func place(dst, mean, scale []float64) {
-	mustBroadcast(len(dst), mean, scale)
 	if len(scale) == 1 {
 		vec.Affine(dst, dst, scale[0], 0)
 	} else {
 		vec.Mul(dst, dst, scale)
 	}
 	addScaled(dst, 1, mean)
+	if slices.ContainsFunc(scale, func(s float64) bool { return s < 0 }) {
+		for i := range dst {
+			if at(scale, i) < 0 {
+				dst[i] = math.NaN()
+			}
+		}
+	}
 }
 
 // Normal is a batch of independent normal distributions. Scale is the standard
@@ -79,12 +107,16 @@ type Normal struct{ Mean, Scale []float64 }
 
 // Rand fills dst with one draw from each distribution.
 func (d Normal) Rand(dst []float64, src *Stream) {
+	dst, out := begin(dst, d.Mean, d.Scale)
+	defer out.end()
 	src.Normal(dst)
 	place(dst, d.Mean, d.Scale)
 }
 
 // LogProb sets dst to the log densities at x.
 func (d Normal) LogProb(dst, x []float64) {
+	dst, out := begin(dst, x, d.Mean, d.Scale)
+	defer out.end()
 	standardise(dst, x, d.Mean, d.Scale)
 	vec.Mul(dst, dst, dst)
 	vec.Affine(dst, dst, -0.5, -logRootTwoPi)
@@ -102,6 +134,8 @@ type StudentT struct {
 
 // Rand fills dst with one draw from each distribution.
 func (d StudentT) Rand(dst []float64, src *Stream) {
+	dst, out := begin(dst, d.Mean, d.Scale)
+	defer out.end()
 	// Bailey's polar method: the radius and the angle of a bivariate t draw are
 	// independent, and both have inverse distribution functions in closed form.
 	angles := vec.Borrow(len(dst))
@@ -110,8 +144,8 @@ func (d StudentT) Rand(dst []float64, src *Stream) {
 	vec.Log(dst, dst)
 	vec.Affine(dst, dst, -2/d.Nu, 0)
 	vec.Expm1(dst, dst)
-	vec.Affine(dst, dst, d.Nu, 0)
 	vec.Sqrt(dst, dst)
+	vec.Affine(dst, dst, math.Sqrt(d.Nu), 0)
 	src.Uniform(angles.Data)
 	vec.Affine(angles.Data, angles.Data, math.Pi, 0)
 	vec.Cos(angles.Data, angles.Data)
@@ -121,6 +155,8 @@ func (d StudentT) Rand(dst []float64, src *Stream) {
 
 // LogProb sets dst to the log densities at x.
 func (d StudentT) LogProb(dst, x []float64) {
+	dst, out := begin(dst, x, d.Mean, d.Scale)
+	defer out.end()
 	standardise(dst, x, d.Mean, d.Scale)
 	vec.Mul(dst, dst, dst)
 	vec.Affine(dst, dst, 1/d.Nu, 0)

@@ -23,16 +23,16 @@ func outside(x float64) float64 {
 	return math.Inf(-1)
 }
 
-// addCounted adds counts·logProb to dst, with 0·Inf = 0.
+// addCounted adds counts·logProb to dst where the count is positive, so 0·Inf is 0.
 func addCounted(dst, counts, logProb []float64) {
 	if len(counts) == 1 {
-		if counts[0] != 0 {
+		if counts[0] > 0 {
 			addScaled(dst, counts[0], logProb)
 		}
 		return
 	}
 	for i, n := range counts {
-		if n != 0 {
+		if n > 0 {
 			dst[i] += n * at(logProb, i)
 		}
 	}
@@ -58,7 +58,8 @@ type Poisson struct{ LogRate []float64 }
 
 // Rand fills dst with one draw from each distribution.
 func (d Poisson) Rand(dst []float64, src *Stream) {
-	mustBroadcast(len(dst), d.LogRate)
+	dst, out := begin(dst, d.LogRate)
+	defer out.end()
 	n := len(d.LogRate)
 	s := vec.Borrow(2 * n)
 	defer s.Release()
@@ -89,7 +90,8 @@ func (d Poisson) Rand(dst []float64, src *Stream) {
 
 // LogProb sets dst to the log probabilities of the counts x.
 func (d Poisson) LogProb(dst, x []float64) {
-	mustBroadcast(len(dst), x, d.LogRate)
+	dst, out := begin(dst, x, d.LogRate)
+	defer out.end()
 	for i, count := range x[:min(len(x), len(dst))] {
 		dst[i] = outside(count)
 		if isCount(count) {
@@ -101,17 +103,12 @@ func (d Poisson) LogProb(dst, x []float64) {
 	}
 	addMapped(dst, -1, vec.Exp, d.LogRate)
 	addCounted(dst, x, d.LogRate)
-	repairOutside(dst, x, d.LogRate)
-}
-
-// repairOutside turns into -Inf the NaN that Inf - Inf leaves where an outcome is
-// impossible and a parameter infinite.
-func repairOutside(dst, x, parameter []float64) {
 	if !math.IsNaN(vec.Sum(dst)) {
 		return
 	}
+	// Inf - Inf stands for an impossible count.
 	for i, v := range dst {
-		if math.IsNaN(v) && !math.IsNaN(at(parameter, i)) {
+		if math.IsNaN(v) && !math.IsNaN(at(d.LogRate, i)) {
 			dst[i] = outside(at(x, i))
 		}
 	}
@@ -123,7 +120,8 @@ type Bernoulli struct{ Logit []float64 }
 
 // Rand fills dst with one draw from each distribution.
 func (d Bernoulli) Rand(dst []float64, src *Stream) {
-	mustBroadcast(len(dst), d.Logit)
+	dst, out := begin(dst, d.Logit)
+	defer out.end()
 	s := vec.Borrow(len(d.Logit))
 	defer s.Release()
 	vec.Sigmoid(s.Data, d.Logit)
@@ -145,7 +143,8 @@ type Binomial struct{ Trials, Logit []float64 }
 
 // Rand fills dst with one draw from each distribution.
 func (d Binomial) Rand(dst []float64, src *Stream) {
-	mustBroadcast(len(dst), d.Trials, d.Logit)
+	dst, out := begin(dst, d.Trials, d.Logit)
+	defer out.end()
 	// Counting the rarer outcome keeps the search short and its odds accurate.
 	n := len(d.Logit)
 	s := vec.Borrow(2*n + len(dst))
@@ -181,7 +180,8 @@ func (d Binomial) Rand(dst []float64, src *Stream) {
 
 // LogProb sets dst to the log probabilities of the counts x.
 func (d Binomial) LogProb(dst, x []float64) {
-	mustBroadcast(len(dst), x, d.Trials, d.Logit)
+	dst, out := begin(dst, x, d.Trials, d.Logit)
+	defer out.end()
 	if len(dst) == 0 {
 		return
 	}
@@ -191,9 +191,13 @@ func (d Binomial) LogProb(dst, x []float64) {
 	failures, logProb := s.Data[:n], s.Data[n:]
 	for i := range failures {
 		trials, count := at(d.Trials, i), at(x, i)
-		failures[i], dst[i] = trials-count, outside(count)
-		if isCount(count) && isCount(failures[i]) {
+		switch failures[i] = trials - count; {
+		case !isCount(trials):
+			dst[i] = math.NaN()
+		case isCount(count) && count <= trials:
 			dst[i] = logFactorial(trials) - logFactorial(count) - logFactorial(failures[i])
+		default:
+			dst[i], failures[i] = outside(count), 0
 		}
 	}
 	if n < len(dst) {
@@ -206,5 +210,4 @@ func (d Binomial) LogProb(dst, x []float64) {
 	vec.Softplus(logProb, logProb)
 	vec.Affine(logProb, logProb, -1, 0)
 	addCounted(dst, x, logProb)
-	repairOutside(dst, x, d.Logit)
 }

@@ -41,7 +41,7 @@ func NewStream(seed uint64) *Stream {
 // Uint64 returns 64 random bits.
 func (s *Stream) Uint64() uint64 {
 	s.counter++
-	return mix(mix(s.key[0]+s.counter*golden) ^ s.key[1])
+	return mix(mix(s.key[1]+s.counter*golden) ^ s.key[0])
 }
 
 // Float64 returns a uniform draw from [0, 1).
@@ -102,7 +102,7 @@ func (s *Stream) MarshalBinary() ([]byte, error) {
 func (s *Stream) UnmarshalBinary(data []byte) error {
 	var words [3]uint64
 	if n, err := binary.Decode(data, binary.LittleEndian, &words); err != nil || n != len(data) {
-		return fmt.Errorf("sampling: a stream's state has %d bytes, not %d", binary.Size(words), len(data))
+		return fmt.Errorf("%w: a stream's state has %d bytes, not %d", ErrArgument, binary.Size(words), len(data))
 	}
 	*s = Stream{key: [2]uint64{words[0], words[1]}, counter: words[2]}
 	return nil

@@ -43,8 +43,9 @@ func SimulateMany(m Model, n, steps int, inputs Sequence, src *sampling.Stream) 
 	if err := d.Check(); err != nil {
 		return nil, nil, err
 	}
-	if n < 1 || steps < 1 {
-		return nil, nil, fmt.Errorf("%w: %d sequences of %d steps", ErrSettings, n, steps)
+	const maxValues = 1 << 30
+	if n < 1 || steps < 1 || steps > maxValues/n/(d.State+d.Obs) {
+		return nil, nil, fmt.Errorf("%w: %d sequences of %d steps; a simulation holds 1 to %d values", ErrSettings, n, steps, maxValues)
 	}
 	seqs, states = make([]Sequence, n), make([]*mat.Dense, n)
 	for i := range seqs {

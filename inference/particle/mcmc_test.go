@@ -1,0 +1,170 @@
+package particle_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/inference/kalman"
+	"github.com/latent/latent/inference/particle"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/sampling/mcmc"
+	"github.com/latent/latent/ssm"
+)
+
+// recovers fails unless the chains' mean of a quantity is want, within its error.
+func recovers(t *testing.T, name string, chains [][]float64, want, sharp float64) {
+	t.Helper()
+	s := mcmc.Summarise(chains)
+	if !(math.Abs(s.Mean-want) < 4.5*s.StdErr) || s.StdErr > sharp && !testing.Short() {
+		t.Errorf("%s is %.4f ± %.4f, want %.4f ± %v", name, s.Mean, s.StdErr, want, sharp)
+	}
+}
+
+func TestConditionalFilterKeepsTheSmoothingDistribution(t *testing.T) {
+	p := drift.problem()
+	noDensity := problem{struct {
+		ssm.Model
+		ssm.EmissionScorer
+	}{p.model, p.exact}, p.exact, p.seq}
+	for name, c := range map[string]struct {
+		problem
+		particles int
+	}{"plain": {p, 2}, "controlled": {controlled(), 3}, "feedback": {echo(), 4}, "no density": {noDensity, 12}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			chain, src := must(particle.NewConditional(c.seq, particle.Settings{Particles: c.particles})), sampling.NewStream(1)
+			paths := make([]*mat.Dense, trimmed(16_000))
+			var path *mat.Dense
+			for i := -100; i < len(paths); i++ {
+				path = must(chain.Sample(t.Context(), c.model, path, src))
+				paths[max(i, 0)] = path
+			}
+			posterior := must(kalman.NewPosterior(c.exact, c.seq, kalman.Settings{}))
+			want, lagOne := must(posterior.Smoothed()), must(posterior.LagOne())
+			for k := range c.seq.Len() - 1 {
+				var values, squares, products []float64
+				for _, path := range paths {
+					now, next := path.At(k, 0)-want.Mean().At(k, 0), path.At(k+1, 0)-want.Mean().At(k+1, 0)
+					values, squares, products = append(values, now), append(squares, now*now), append(products, now*next)
+				}
+				recovers(t, fmt.Sprint("the error at ", k), [][]float64{values}, 0, 0.03)
+				recovers(t, fmt.Sprint("the variance at ", k), [][]float64{squares}, want.Covariance(k).At(0, 0), 0.03)
+				recovers(t, fmt.Sprint("the lag-one covariance at ", k), [][]float64{products}, lagOne[k].At(0, 0), 0.03)
+			}
+		})
+	}
+}
+
+// persistence is the family of drift with an unknown a, whose prior is N(0, 1).
+func persistence() particle.Family {
+	return particle.Family{
+		LogPrior: func(theta []float64) float64 { return -theta[0] * theta[0] / 2 },
+		Model:    func(theta []float64) (ssm.Model, error) { return scalar{theta[0], drift.q, drift.r}.model() },
+	}
+}
+
+// gridPosterior integrates the Kalman filter's likelihood over a.
+func gridPosterior(seqs ...ssm.Sequence) sampling.Weighted {
+	const n = 400
+	grid, logProb := mat.NewDense(n, 1, nil), make([]float64, n)
+	for i := range n {
+		a := -4 + 8*(float64(i)+0.5)/n
+		grid.Set(i, 0, a)
+		logProb[i] = -a * a / 2
+		for _, seq := range seqs {
+			logProb[i] += must(kalman.LogLik(must(scalar{a, drift.q, drift.r}.model()), seq, kalman.Settings{}))
+		}
+	}
+	return must(sampling.NewWeighted(grid, logProb))
+}
+
+func recoversPosterior(t *testing.T, r *mcmc.Result, want sampling.Weighted) {
+	t.Helper()
+	for name, f := range map[string]func([]float64) float64{
+		"the mean":          func(a []float64) float64 { return a[0] },
+		"the second moment": func(a []float64) float64 { return a[0] * a[0] },
+	} {
+		recovers(t, name, r.Trace(f), want.Expect(f), 0.02)
+	}
+}
+
+func TestPMMHMatchesTheExactPosterior(t *testing.T) {
+	seqs := []ssm.Sequence{drift.problem().seq, series(-1.5, -1.1, -1.8)}
+	guided := persistence()
+	guided.Guide = func(model ssm.Model, _ ssm.Sequence) (particle.Proposal, particle.Twist, error) {
+		proposal, twist := scalar{model.(*ssm.LinearGaussian).System().Transition.State.At(0, 0), drift.q, drift.r}.oneStep()
+		return proposal, twist, nil
+	}
+	for particles, family := range map[int]particle.Family{10: persistence(), 3: guided} {
+		chains := mcmc.Settings{Warmup: 300, Draws: trimmed(4000), Chains: 2}
+		r := must(particle.PMMH(t.Context(), family, seqs, [][]float64{{0}}, particle.Settings{Particles: particles}, chains))
+		recoversPosterior(t, r, gridPosterior(seqs...))
+	}
+}
+
+func TestGibbsMatchesTheExactPosterior(t *testing.T) {
+	seq, conjugate := drift.problem().seq, persistence()
+	conjugate.Draw = func(theta []float64, states *mat.Dense, src *sampling.Stream) {
+		precision, shift := 1.0, 0.0
+		for k := 1; k < seq.Len(); k++ {
+			precision += states.At(k-1, 0) * states.At(k-1, 0) / drift.q
+			shift += states.At(k-1, 0) * states.At(k, 0) / drift.q
+		}
+		theta[0] = shift/precision + src.NormFloat64()/math.Sqrt(precision)
+	}
+	posterior := gridPosterior(seq)
+	gap := posterior.Expect(func(a []float64) float64 {
+		return must(kalman.Smooth(must(scalar{a[0], drift.q, drift.r}.model()), seq, kalman.Settings{})).Mean().At(2, 0)
+	})
+	for _, family := range []particle.Family{persistence(), conjugate} {
+		chains := mcmc.Settings{Warmup: 100, Draws: trimmed(4000)}
+		r, states, err := particle.Gibbs(t.Context(), family, seq, [][]float64{{-1}, {1}}, particle.Settings{Particles: 5}, chains)
+		check(t, err)
+		recoversPosterior(t, r, posterior)
+		values := mat.Col(nil, 0, states.At(2).Points)
+		recovers(t, "the unobserved state", [][]float64{values[:chains.Draws], values[chains.Draws:]}, gap, 0.02)
+	}
+}
+
+func TestParticleMCMCStaysInsideTheSupport(t *testing.T) {
+	// The noise is uniform within ±θ, and the model refuses θ > 3.
+	family := particle.Family{
+		LogPrior: func(theta []float64) float64 { return math.Log(max(theta[0], 0)) },
+		Model: func(theta []float64) (ssm.Model, error) {
+			funcs, width := walk(), theta[0]
+			if width > 3 {
+				return nil, ssm.ErrSettings
+			}
+			funcs.EmissionLogProb = func(x, z []float64, _ ssm.Step) float64 {
+				if math.Abs(x[0]-z[0]) > width {
+					return math.Inf(-1)
+				}
+				return -math.Log(2 * width)
+			}
+			return ssm.NewFuncModel(funcs)
+		},
+	}
+	seq, s := series(0, 2.5, -0.5), particle.Settings{Particles: 30}
+	run := func(start float64, workers int) (*mcmc.Result, error) {
+		return particle.PMMH(t.Context(), family, []ssm.Sequence{seq}, [][]float64{{start}}, s, mcmc.Settings{Warmup: 50, Draws: 200, Workers: workers})
+	}
+	draws := must(run(2.5, 1)).Draws()
+	if mat.Min(draws) <= 0 || mat.Max(draws) > 3 || !mat.Equal(draws, must(run(2.5, 3)).Draws()) {
+		t.Errorf("the draws run from %v to %v, or depend on the workers", mat.Min(draws), mat.Max(draws))
+	}
+	wantError(t, second(run(4, 0)), ssm.ErrSettings, "[4]")
+	wantError(t, second(run(1e-9, 0)), sampling.ErrZeroWeights, "step 0")
+
+	gibbs := func(ctx context.Context, family particle.Family, start float64, s particle.Settings) error {
+		_, _, err := particle.Gibbs(ctx, family, seq, [][]float64{{start}}, s, mcmc.Settings{})
+		return err
+	}
+	wantError(t, gibbs(t.Context(), family, 2.5, s), ssm.ErrCapability, "InitialLogProb")
+	wantError(t, gibbs(t.Context(), family, -1, s), ssm.ErrSettings, "prior")
+	wantError(t, gibbs(t.Context(), family, 2.5, particle.Settings{Particles: 1}), ssm.ErrSettings, "two particles")
+	wantError(t, gibbs(t.Context(), particle.Family{}, 2.5, s), ssm.ErrSettings)
+}
