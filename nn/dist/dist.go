@@ -58,7 +58,7 @@ func Moments(d Distribution) (mean, factor *op.Node) {
 }
 
 // KL returns KL(q ‖ p) (…) in closed form, or nil if there is none for the pair.
-// There is one for two Gaussians, two Bernoullis, two Poissons, and for products of such pairs.
+// There is one for two Gaussians, Bernoullis, Poissons, categoricals or Betas, and for products of such pairs.
 func KL(q, p Distribution) *op.Node {
 	if q, ok := q.(interface{ kl(Distribution) *op.Node }); ok {
 		return q.kl(p)

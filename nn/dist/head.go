@@ -19,7 +19,11 @@ const (
 	Real   Support = iota
 	Binary         // 0 or 1
 	Count          // 0, 1, 2, …
+	Unit           // between 0 and 1, both excluded
 )
+
+// Classes returns the kind of the labels 0, 1, …, k-1, for k > 0.
+func Classes(k int) Support { return Support(-k) }
 
 // Contains reports whether x is a value of the kind.
 func (s Support) Contains(x float64) bool {
@@ -28,13 +32,20 @@ func (s Support) Contains(x float64) bool {
 		return x == 0 || x == 1
 	case Count:
 		return x >= 0 && x == math.Trunc(x)
+	case Unit:
+		return x > 0 && x < 1
+	case Real:
+		return true
 	}
-	return true
+	return Count.Contains(x) && x < float64(-s)
 }
 
 // String describes the values.
 func (s Support) String() string {
-	return [...]string{"a real number", "0 or 1", "a count (a whole number from 0 up)"}[s]
+	if s < 0 {
+		return fmt.Sprintf("a class (a whole number from 0 to %d)", int(-s)-1)
+	}
+	return [...]string{"a real number", "0 or 1", "a count (a whole number from 0 up)", "between 0 and 1, both excluded"}[s]
 }
 
 // Head turns unconstrained numbers, such as a network's output, into a distribution.
