@@ -3,10 +3,13 @@ package inference
 import (
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
 )
 
 func init() {
 	nn.Register[MeanField]("inference.MeanField")
+	nn.Register[Blend]("inference.Blend")
 }
 
 // MeanField is a combiner that ignores the state before: a density network of
@@ -16,4 +19,27 @@ type MeanField struct{ dist.Network }
 // Combine implements [Combiner].
 func (c MeanField) Combine(g *nn.Graph, at Position) dist.Distribution {
 	return c.Given(g, at.Encoding[0])
+}
+
+// Blend is a combiner that chooses, entry by entry, between the prior's mean
+// and a mean of its own, so that it can leave alone what the prior gets right.
+type Blend struct {
+	// Net reads the state before, the prior's mean and the encoding. It gives the
+	// logit of its own share in each entry, and then the inputs of Head.
+	Net nn.Layer
+	// Head must give a [dist.Shifter].
+	Head dist.Head
+}
+
+// NewBlend returns the combiner for an encoder of the given width, with one hidden layer.
+func NewBlend(d ssm.Dims, encoder, hidden int, head dist.Head) Blend {
+	return Blend{nn.NewMLP(nn.In{d.State, d.State, encoder, d.Obs}, nn.ReLU, hidden, d.State+head.Inputs()), head}
+}
+
+// Combine implements [Combiner].
+func (c Blend) Combine(g *nn.Graph, at Position) dist.Distribution {
+	mean := at.Prior.Drawn.Mean()
+	raw := op.Split(c.Net.Apply(g, append(op.Nodes{at.Previous, mean}, at.Encoding...)...), -1, op.Dim(mean, -1), c.Head.Inputs())
+	own := c.Head.Apply(g, raw[1])
+	return dist.Shift(own, op.Mul(op.Sigmoid(op.Neg(raw[0])), op.Sub(mean, own.Mean())))
 }

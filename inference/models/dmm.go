@@ -15,11 +15,17 @@ type DMMConfig struct {
 	Dims ssm.Dims
 	// Head is the family of the observations. Nil means a diagonal Gaussian.
 	Head dist.Head
-	// Hidden is the width of the hidden layers: one in each network of the
-	// transition, and two in the emission. Zero means 32.
+	// Hidden is the width of the hidden layer in each network of the transition. Zero means 32.
 	Hidden int
+	// Decoder is the width of the emission's two hidden layers. Zero means Hidden.
+	Decoder int
+	// Dropout acts on the transition's hidden layers, where a model learns its training sequences by heart.
+	Dropout nn.Dropout
 	// Encoder is the width of the backward GRU. Zero means 32.
 	Encoder int
+	// Combiner, unless it is zero, replaces the paper's combiner by an
+	// [inference.Blend] of this width, which reuses the transition and gives tighter bounds.
+	Combiner int
 	// Covariance is the form of the posterior's Gaussians.
 	Covariance dist.Covariance
 }
@@ -31,9 +37,15 @@ func NewDMM(c DMMConfig) *inference.Model {
 	if c.Head == nil {
 		c.Head = dist.NormalHead{N: d.Obs}
 	}
-	combiner := inference.NewAverage(d, encoder, c.Covariance.Head(d.State, dist.Scales{}))
+	transition := neural.NewGated(d, hidden)
+	transition.Gate.(*nn.MLP).Dropout, transition.Proposal.(*nn.MLP).Dropout = c.Dropout, c.Dropout
+	decoder, head := cmp.Or(c.Decoder, hidden), c.Covariance.Head(d.State, dist.Scales{})
+	var combiner inference.Combiner = inference.NewAverage(d, encoder, head)
+	if c.Combiner != 0 {
+		combiner = inference.NewBlend(d, encoder, c.Combiner, head)
+	}
 	return &inference.Model{
-		Generative: neural.NewModel(d, neural.NewInitial(d), neural.NewGated(d, hidden), neural.NewEmission(d, c.Head, nn.ReLU, hidden, hidden)),
+		Generative: neural.NewModel(d, neural.NewInitial(d), transition, neural.NewEmission(d, c.Head, nn.ReLU, decoder, decoder)),
 		Posterior: &inference.Smoothing{
 			Encoder: nn.Recurrent{Backward: inference.NewEncoderCell(d, encoder)},
 			First:   combiner, Next: combiner,
