@@ -13,15 +13,19 @@ import (
 func init() {
 	nn.Register[*Smoothing]("inference.Smoothing")
 	nn.Register[Correction]("inference.Correction")
+	nn.Register[Whitened]("inference.Whitened")
 	nn.Register[Average]("inference.Average")
 }
 
 // Smoothing is the posterior Π q(z[t] | z[t-1], x, u), which factorises as the
 // true one does. A recurrent network sums up the observations for each step, and
-// a combiner joins that with the state before.
+// a combiner joins that with the state before. Which observations those are is
+// its [Conditioning].
 type Smoothing struct {
 	// Encoder reads the inputs of [EncoderIn].
 	Encoder nn.Recurrent
+	// Peek, if not nil, takes the encoder's place at the first step.
+	Peek *Peek
 	// First gives the first state's posterior, and Next every other's. Their
 	// encoding is the encoder's output and the step's own features.
 	First, Next Combiner
@@ -34,12 +38,20 @@ type Combiner interface {
 
 // SmoothingConfig sizes a [Smoothing] posterior. The zero value is a good default.
 type SmoothingConfig struct {
-	// Encoder is the width of the GRU that runs backward in time. Zero means 32.
+	// Conditioning says which observations each step reads. Zero means all.
+	Conditioning Conditioning
+	// Encoder is the width of the GRU, which runs backward in time under full
+	// conditioning and otherwise forward. Zero means 32.
 	Encoder int
-	// Bidirectional adds a GRU that runs forward. It is not needed for a model that is Markov in its state.
+	// Bidirectional gives full conditioning a forward GRU too. It is not needed
+	// for a model that is Markov in its state.
 	Bidirectional bool
 	// Hidden is the width of the combiner's hidden layer. Zero means 32.
 	Hidden int
+	// Activation is that of the hidden layer. Zero means tanh.
+	Activation nn.Activation
+	// Whiten makes the combiners [Whitened] in place of [Correction].
+	Whiten bool
 	// Covariance is the form of each step's Gaussian.
 	Covariance dist.Covariance
 	// Drawn and Context are the widths of those parts of a [neural.Prior]. Zero
@@ -49,18 +61,27 @@ type SmoothingConfig struct {
 
 // NewSmoothing returns a smoothing posterior that corrects the prior's mean (thesis section 6.3.1).
 func NewSmoothing(d ssm.Dims, c SmoothingConfig) *Smoothing {
-	width := cmp.Or(c.Encoder, 32)
-	q := &Smoothing{Encoder: nn.Recurrent{Backward: NewEncoderCell(d, width)}}
-	if c.Bidirectional {
+	width, q := cmp.Or(c.Encoder, 32), new(Smoothing)
+	if c.Conditioning == FullConditioning {
+		q.Encoder.Backward = NewEncoderCell(d, width)
+	} else if c.Conditioning != PartialConditioning {
+		q.Peek = &Peek{Cell: NewEncoderCell(d, width), Steps: int(c.Conditioning)}
+	}
+	if c.Bidirectional || c.Conditioning != FullConditioning {
 		q.Encoder.Forward = NewEncoderCell(d, width)
 	}
 	drawn := cmp.Or(c.Drawn, d.State)
-	in, head := nn.In{drawn, c.Context, q.Encoder.Width(), d.Obs}, c.Covariance.Head(drawn, dist.Scales{Start: 0.3})
-	correction := func() Correction {
-		net := nn.Sum{nn.NewLinear(in, head.Inputs()), nn.NewMLP(in, nn.Tanh, cmp.Or(c.Hidden, 32), head.Inputs())}
-		return Correction{dist.Network{Net: nn.Scaled{Layer: net, Factor: 0.5}, Head: head}}
+	in := nn.In{drawn, c.Context, q.Encoder.Width(), d.Obs}
+	network := func(scale float64) dist.Network {
+		head := c.Covariance.Head(drawn, dist.Scales{Start: scale})
+		net := nn.Sum{nn.NewLinear(in, head.Inputs()), nn.NewMLP(in, cmp.Or(c.Activation, nn.Tanh), cmp.Or(c.Hidden, 32), head.Inputs())}
+		return dist.Network{Net: nn.Scaled{Layer: net, Factor: 0.5}, Head: head}
 	}
-	q.First, q.Next = correction(), correction()
+	if c.Whiten {
+		q.First, q.Next = Whitened{network(0.3)}, Whitened{network(0.9)}
+	} else {
+		q.First, q.Next = Correction{network(0.3)}, Correction{network(0.3)}
+	}
 	return q
 }
 
@@ -82,7 +103,12 @@ func (q *Smoothing) Sample(g *nn.Graph, gen *neural.Model, b *Batch) Trajectory 
 
 // Encode implements [Proposer].
 func (q *Smoothing) Encode(g *nn.Graph, b *Batch) op.Nodes {
-	return op.Nodes{q.Encoder.Apply(g, b.Lengths, b.Features, b.Missing(), b.U), b.Features}
+	inputs := op.Nodes{b.Features, b.Missing(), b.U}
+	h := q.Encoder.Apply(g, b.Lengths, inputs...)
+	if q.Peek != nil {
+		h = op.Concat(0, q.Peek.encode(g, b, inputs), op.Split(h, 0, 1, b.Steps-1)[1])
+	}
+	return op.Nodes{h, b.Features}
 }
 
 // Propose implements [Proposer].
@@ -102,6 +128,32 @@ type Correction struct{ dist.Network }
 func (c Correction) Combine(g *nn.Graph, at Position) dist.Distribution {
 	mean := at.Prior.Drawn.Mean()
 	return dist.Shift(c.Given(g, append(op.Nodes{mean, at.Prior.Context}, at.Encoding...)...), mean)
+}
+
+// Whitened is a combiner for a Gaussian prior N(m, L Lᵀ). Its network reads what
+// that of a [Correction] does, and gives the Gaussian posterior of the noise e in
+// m + L e (thesis equation 6.31). The divergence from the prior then does not
+// depend on L, which speeds up learning where L is small or varies.
+type Whitened struct{ dist.Network }
+
+// Combine implements [Combiner].
+func (c Whitened) Combine(g *nn.Graph, at Position) dist.Distribution {
+	prior := at.Prior.Drawn
+	noise := c.Given(g, append(op.Nodes{prior.Mean(), at.Prior.Context}, at.Encoding...)...)
+	if p, ok := prior.(dist.Normal); ok {
+		loc := op.MulAdd(p.Scale, noise.Mean(), p.Loc)
+		if e, ok := noise.(dist.Normal); ok {
+			return dist.Normal{Loc: loc, Scale: op.Mul(p.Scale, e.Scale)}
+		}
+		_, factor := dist.Moments(noise)
+		return dist.FullNormal{Loc: loc, Lower: op.Mul(op.Unsqueeze(p.Scale, -1), factor)}
+	}
+	mean, lower := dist.Moments(prior)
+	shift, factor := dist.Moments(noise)
+	return dist.FullNormal{
+		Loc:   op.Add(mean, op.Squeeze(op.BatchMatMul(lower, op.Unsqueeze(shift, -1)), -1)),
+		Lower: op.BatchMatMul(lower, factor),
+	}
 }
 
 // Average is the combiner of the deep Kalman smoother (Krishnan, Shalit and
