@@ -130,6 +130,9 @@ func (m *Model) Measure(data ssm.Dataset) error {
 			}
 		}
 	}
+	if e, ok := m.Emission.(Starter); ok {
+		e.StartAt(u.Features.Shift)
+	}
 	return m.Scaling.set(u)
 }
 
