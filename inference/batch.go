@@ -37,6 +37,27 @@ func (b *Batch) Missing() *op.Node {
 	return op.Affine(b.Mask, -1, 1)
 }
 
+// Repeat returns the batch with each sequence in n neighbouring rows.
+func (b *Batch) Repeat(n int) *Batch {
+	repeated := *b
+	repeated.Rows, repeated.Lengths = b.Rows*n, repeatRows(b.Lengths, 0, n)
+	for _, seq := range []**op.Node{&repeated.X, &repeated.Features, &repeated.Mask, &repeated.U} {
+		*seq = repeatRows(*seq, 1, n)
+	}
+	return &repeated
+}
+
+// repeatRows repeats each position of an axis of x, which may be nil, n times.
+func repeatRows(x *op.Node, axis, n int) *op.Node {
+	if x == nil || n == 1 {
+		return x
+	}
+	shape := x.Shape()
+	copies := op.Broadcast(op.Unsqueeze(x, axis+1), slices.Insert(shape.Clone(), axis+1, n)...)
+	shape[axis] *= n
+	return op.Reshape(copies, shape...)
+}
+
 // The tensors that a packer adds.
 const (
 	observationData = "x"

@@ -1,6 +1,7 @@
 package inference
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -32,8 +33,67 @@ type Position struct {
 
 // Rollout draws a trajectory from q, in one loop over time. It is the loop of every sequential bound.
 func Rollout(g *nn.Graph, gen *neural.Model, q Proposer, b *Batch) Trajectory {
-	r := roller{g, gen, q, b.Rows}
-	inputs := slices.Concat(op.Nodes{b.X, b.Mask, b.U}, q.Encode(g, b))
+	return rollCopies(g, gen, q, b, 1)
+}
+
+// rollCopies draws n trajectories for each sequence, in the rows of [Batch.Repeat].
+func rollCopies(g *nn.Graph, gen *neural.Model, q Proposer, b *Batch, n int) Trajectory {
+	_, y := roller{g: g, gen: gen, q: q, copies: n, record: func(m move, _, _ op.Nodes) record {
+		kl := dist.KL(m.proposal, m.at.Prior.Drawn)
+		return record{outputs: op.Nodes{m.state, m.logLik, m.logRatio, cmp.Or(kl, m.logRatio)}}
+	}}.run(b, nil, nil)
+	return Trajectory{States: y[0], LogLik: y[1], LogRatio: y[2], KL: y[3]}
+}
+
+// roller is the loop over time. It draws and scores states, several for each
+// sequence, and leaves to record what is kept of them and which go on.
+type roller struct {
+	g      *nn.Graph
+	gen    *neural.Model
+	q      Proposer
+	copies int
+	// record gets a step's draws, and the carries and inputs that were given to run.
+	record func(m move, carry, in op.Nodes) record
+
+	rows int
+}
+
+// move is one step's draws, with a row for each copy of each sequence.
+type move struct {
+	at           Position
+	proposal     dist.Distribution
+	drawn, state *op.Node
+	// logLik is ln p(x | z), and logRatio is ln q - ln p of drawn.
+	logLik, logRatio *op.Node
+	// detached returns the proposal again, with no gradient to earlier steps.
+	detached func() dist.Distribution
+}
+
+// record is what becomes of a move. Its carries and outputs have the move's rows.
+type record struct {
+	// ancestors (B×copies) says which of its sequence's copies each row continues. Nil means itself.
+	ancestors      *op.Node
+	carry, outputs op.Nodes
+}
+
+// The inputs of a step. Those of record follow, and then the encodings.
+const (
+	observationInput = iota
+	maskInput
+	controlInput
+	recordInputs
+)
+
+// run returns record's last carries and its outputs at all steps. carry has a
+// row for each copy, and inputs (each T×B×…) one for each sequence.
+func (r roller) run(b *Batch, carry, inputs op.Nodes) (final, outputs op.Nodes) {
+	own, encodings := len(carry), recordInputs+len(inputs)
+	inputs = slices.Concat(inputs, r.q.Encode(r.g, b))
+	for i, seq := range inputs {
+		inputs[i] = repeatRows(seq, 1, r.copies)
+	}
+	b = b.Repeat(r.copies)
+	r.rows, inputs = b.Rows, append(op.Nodes{b.X, b.Mask, b.U}, inputs...)
 	first, rest := make(op.Nodes, len(inputs)), make(op.Nodes, len(inputs))
 	for i, seq := range inputs {
 		if seq != nil {
@@ -41,7 +101,15 @@ func Rollout(g *nn.Graph, gen *neural.Model, q Proposer, b *Batch) Trajectory {
 			first[i], rest[i] = op.Squeeze(parts[0], 0), parts[1]
 		}
 	}
-	carry, outputs := r.step(Position{Prior: gen.Initial.First(g, gen.Emitting(b.Rows, first[controlInput]))}, first)
+	// A carry is record's own, then the state, and with feedback the observation.
+	step := func(carry op.Nodes, applied *op.Node, in op.Nodes) (next, outputs op.Nodes) {
+		position := func(past op.Nodes) Position { return r.position(past, applied, in[controlInput], in[encodings:]) }
+		m, passed := r.draw(position(carry[own:]), in)
+		m.detached = func() dist.Distribution { return r.q.Propose(r.g, position(mapNodes(carry[own:], op.StopGradient))) }
+		kept := r.record(m, carry[:own], in[recordInputs:encodings])
+		return slices.Concat(kept.carry, mapNodes(passed, func(x *op.Node) *op.Node { return inherit(x, kept.ancestors) })), kept.outputs
+	}
+	carry, outputs = step(carry, nil, first)
 
 	later := make(op.Nodes, len(outputs))
 	if b.Steps > 1 {
@@ -52,61 +120,69 @@ func Rollout(g *nn.Graph, gen *neural.Model, q Proposer, b *Batch) Trajectory {
 		if b.Lengths != nil {
 			loop.Lengths = op.Affine(b.Lengths, 1, -1)
 		}
-		_, later = op.Scan(loop, func(carry, in op.Nodes) (next, outputs op.Nodes) {
-			left := neural.Step{Rows: b.Rows, Control: in[0]}
-			if gen.Dims.Feedback {
-				left.Observed = carry[1]
-			}
-			return r.step(Position{Prior: gen.Transition.Next(g, carry[0], left), Previous: carry[0], Control: in[0]}, in[1:])
-		})
+		carry, later = op.Scan(loop, func(carry, in op.Nodes) (next, outputs op.Nodes) { return step(carry, in[0], in[1:]) })
 	}
 	for i, y := range outputs {
-		outputs[i] = op.Concat(0, op.Unsqueeze(y, 0), later[i])
+		if y != nil {
+			outputs[i] = op.Concat(0, op.Unsqueeze(y, 0), later[i])
+		}
 	}
-	return Trajectory{States: outputs[0], LogLik: outputs[1], LogRatio: outputs[2], KL: outputs[3]}
+	return carry[:own], outputs
 }
 
-// The inputs of a step. The encodings follow.
-const (
-	observationInput = iota
-	maskInput
-	controlInput
-	encodingInputs
-)
-
-type roller struct {
-	g    *nn.Graph
-	gen  *neural.Model
-	q    Proposer
-	rows int
+// position returns what follows from the past: nothing at the first step, and
+// later the state and with feedback the observation, to which applied was applied.
+func (r roller) position(past op.Nodes, applied, control *op.Node, encoding op.Nodes) Position {
+	if len(past) == 0 {
+		return Position{Prior: r.gen.Initial.First(r.g, r.gen.Emitting(r.rows, control)), Encoding: encoding}
+	}
+	left := neural.Step{Rows: r.rows, Control: applied}
+	if r.gen.Dims.Feedback {
+		left.Observed = past[1]
+	}
+	return Position{Prior: r.gen.Transition.Next(r.g, past[0], left), Previous: past[0], Control: applied, Encoding: encoding}
 }
 
-// step draws a state and scores it. It returns what the next transition
-// reads, and the step's part of each field of a Trajectory.
-func (r roller) step(at Position, in op.Nodes) (carry, outputs op.Nodes) {
-	at.Encoding = in[encodingInputs:]
+// propose draws a state.
+func (r roller) propose(at Position) move {
 	q, p := r.q.Propose(r.g, at), at.Prior.Drawn
 	drawn := q.Sample(r.g)
 	z := at.Prior.StateOf(drawn)
 	r.expect("state", z, r.gen.Dims.State)
 	r.expect("prior", p.Mean(), op.Dim(drawn, -1))
-	logRatio := op.Sub(q.LogProb(drawn, nil), p.LogProb(drawn, nil))
-	kl := dist.KL(q, p)
-	if kl == nil {
-		kl = logRatio
-	}
+	return move{at: at, proposal: q, drawn: drawn, state: z, logRatio: op.Sub(q.LogProb(drawn, nil), p.LogProb(drawn, nil))}
+}
 
+// draw draws a state and scores the observation. passed is the next step's past.
+func (r roller) draw(at Position, in op.Nodes) (m move, passed op.Nodes) {
+	m = r.propose(at)
 	x, mask := in[observationInput], in[maskInput]
-	emission := r.gen.Emission.Emit(r.g, z, r.gen.Emitting(r.rows, in[controlInput]))
+	emission := r.gen.Emission.Emit(r.g, m.state, r.gen.Emitting(r.rows, in[controlInput]))
 	r.expect("emission", emission.Mean(), r.gen.Dims.Obs)
-	carry, outputs = op.Nodes{z}, op.Nodes{z, emission.LogProb(x, mask), logRatio, kl}
-	if r.gen.Dims.Feedback {
-		if mask != nil {
-			x = op.Select(mask, x, emission.Sample(r.g))
-		}
-		carry = append(carry, x)
+	m.logLik = emission.LogProb(x, mask)
+	if !r.gen.Dims.Feedback {
+		return m, op.Nodes{m.state}
 	}
-	return carry, outputs
+	if mask != nil {
+		x = op.Select(mask, x, emission.Sample(r.g))
+	}
+	return m, op.Nodes{m.state, x}
+}
+
+// inherit gives each row of x that of its ancestor.
+func inherit(x, ancestors *op.Node) *op.Node {
+	if ancestors == nil {
+		return x
+	}
+	return op.Reshape(op.Gather(op.Reshape(x, op.Dim(ancestors, 0), op.Dim(ancestors, 1), -1), ancestors), x.Shape()...)
+}
+
+func mapNodes(x op.Nodes, f func(*op.Node) *op.Node) op.Nodes {
+	y := make(op.Nodes, len(x))
+	for i, n := range x {
+		y[i] = f(n)
+	}
+	return y
 }
 
 // expect catches the wrong shapes that broadcasting would hide.
