@@ -30,17 +30,13 @@ type DKFConfig struct {
 // only the KL term trains the transition.
 func NewDKF(c DKFConfig) *inference.Model {
 	d, hidden, width := c.Dims, cmp.Or(c.Hidden, 32), cmp.Or(c.Encoder, 32)
-	if c.Head == nil {
-		c.Head = dist.NormalHead{N: d.Obs}
-	}
 	encoder := nn.Recurrent{Forward: inference.NewEncoderCell(d, width)}
 	if !c.Causal {
 		encoder.Backward = inference.NewEncoderCell(d, width)
 	}
-	q := inference.MeanField{Network: dist.NewNetwork(nn.In{encoder.Width()}, c.Covariance.Head(d.State, dist.Scales{Start: 0.3}), nn.ReLU, hidden)}
 	return &inference.Model{
-		Generative: neural.NewModel(d, neural.NewInitial(d), neural.NewGaussian(d, nn.ReLU, hidden), neural.NewEmission(d, c.Head, nn.ReLU, hidden)),
-		Posterior:  &inference.Smoothing{Encoder: encoder, First: q, Next: q},
-		Bound:      inference.ELBO{KL: inference.Annealing{Start: 0.2, Share: 0.3}},
+		Generative: neural.NewModel(d, neural.NewInitial(d), neural.NewGaussian(d, nn.ReLU, hidden), neural.NewEmission(d, headOrNormal(c.Head, d), nn.ReLU, hidden)),
+		Posterior:  meanField(encoder, c.Covariance.Head(d.State, posteriorScales), hidden),
+		Bound:      annealed,
 	}
 }

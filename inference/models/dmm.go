@@ -34,9 +34,6 @@ type DMMConfig struct {
 // posterior (Krishnan, Shalit and Sontag 2017; thesis section 4.3.2).
 func NewDMM(c DMMConfig) *inference.Model {
 	d, hidden, encoder := c.Dims, cmp.Or(c.Hidden, 32), cmp.Or(c.Encoder, 32)
-	if c.Head == nil {
-		c.Head = dist.NormalHead{N: d.Obs}
-	}
 	transition := neural.NewGated(d, hidden)
 	transition.Gate.(*nn.MLP).Dropout, transition.Proposal.(*nn.MLP).Dropout = c.Dropout, c.Dropout
 	decoder, head := cmp.Or(c.Decoder, hidden), c.Covariance.Head(d.State, dist.Scales{})
@@ -45,11 +42,11 @@ func NewDMM(c DMMConfig) *inference.Model {
 		combiner = inference.NewBlend(d, encoder, c.Combiner, head)
 	}
 	return &inference.Model{
-		Generative: neural.NewModel(d, neural.NewInitial(d), transition, neural.NewEmission(d, c.Head, nn.ReLU, decoder, decoder)),
+		Generative: neural.NewModel(d, neural.NewInitial(d), transition, neural.NewEmission(d, headOrNormal(c.Head, d), nn.ReLU, decoder, decoder)),
 		Posterior: &inference.Smoothing{
 			Encoder: nn.Recurrent{Backward: inference.NewEncoderCell(d, encoder)},
 			First:   combiner, Next: combiner,
 		},
-		Bound: inference.ELBO{KL: inference.Annealing{Start: 0.2, Share: 0.3}},
+		Bound: annealed,
 	}
 }
