@@ -86,3 +86,25 @@ func (m *Model) estimate(g *nn.Graph, b *Batch) Estimate {
 	e.Value = op.Sub(e.Value, g.Data(logScaleData))
 	return e
 }
+
+// objective returns the loss for training on sequences of the given lengths. An
+// uncertain transition is drawn once for a batch, which bears its share of the divergence.
+func (m *Model) objective(lengths []int) func(*nn.Graph) nn.Loss {
+	steps := 0
+	for _, n := range lengths {
+		steps += n
+	}
+	return func(g *nn.Graph) nn.Loss {
+		b, drawn, gen := batchOf(g.Data), *m, *m.Generative
+		var kl *op.Node
+		if uncertain, ok := gen.Transition.(neural.Uncertain); ok && g.Training() {
+			gen.Transition, kl = uncertain.Draw(g)
+			drawn.Generative = &gen
+		}
+		e, count := drawn.estimate(g, b), b.count(g)
+		if kl != nil {
+			e.Loss = op.Add(op.Sum(e.Loss), op.Mul(kl, op.Scale(op.Sum(count), 1/float64(steps))))
+		}
+		return nn.Loss{Sum: e.Loss, Report: op.Neg(e.Value), Count: count, Others: e.Others}
+	}
+}

@@ -15,6 +15,7 @@ import (
 // Proposer is a posterior that goes step by step. [Rollout] gives it its Sample method.
 type Proposer interface {
 	// Encode returns sequences (each T×B×any width, or nil) that sum up the observations for each step.
+	// One of a single step is for the first step alone, and nil at the others.
 	Encode(g *nn.Graph, b *Batch) op.Nodes
 	// Propose returns the distribution of the variable that at.Prior draws.
 	Propose(g *nn.Graph, at Position) dist.Distribution
@@ -97,7 +98,7 @@ func (r roller) run(b *Batch, carry, inputs op.Nodes) (final, outputs op.Nodes) 
 	first, rest := make(op.Nodes, len(inputs)), make(op.Nodes, len(inputs))
 	for i, seq := range inputs {
 		if seq != nil {
-			parts := op.Split(seq, 0, 1, b.Steps-1)
+			parts := op.Split(seq, 0, 1, op.Dim(seq, 0)-1)
 			first[i], rest[i] = op.Squeeze(parts[0], 0), parts[1]
 		}
 	}
