@@ -34,19 +34,15 @@ func (a *Alias) Set(weights []float64) error {
 		// The last weight is positive, so it may take what rounding leaves over.
 		cells[i] = aliasCell{keep: w * scale, other: n - 1}
 		order[light], order[heavy] = i, i
-		var isLight int
-		if w*scale < 1 {
-			isLight = 1
-		}
+		isLight := oneIf(w*scale < 1)
 		light, heavy = light+isLight, heavy-1+isLight
 	}
 	// A heavy cell that has given enough away joins the light ones where it stands.
 	for next := 0; next < light && light < n; next++ {
 		taker, giver := &cells[order[next]], &cells[order[light]]
 		taker.other = order[light]
-		if giver.keep -= 1 - taker.keep; giver.keep < 1 {
-			light++
-		}
+		giver.keep -= 1 - taker.keep
+		light += oneIf(giver.keep < 1)
 	}
 	a.cells = cells
 	return nil
@@ -57,9 +53,6 @@ func (a *Alias) Rand(dst []int, src *Stream) {
 	for i := range dst {
 		index, rest := bits.Mul64(src.Uint64(), uint64(len(a.cells)))
 		cell := a.cells[index]
-		if float64(int64(rest>>11))*0x1p-53 < cell.keep {
-			cell.other = int(index)
-		}
-		dst[i] = cell.other
+		dst[i] = cell.other + oneIf(float64(int64(rest>>11))*0x1p-53 < cell.keep)*(int(index)-cell.other)
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/latent/latent/internal/kernel"
 	"github.com/latent/latent/sampling/vec"
 )
 
@@ -134,7 +135,18 @@ func (d Bernoulli) Rand(dst []float64, src *Stream) {
 
 // LogProb sets dst to the log probabilities of x.
 func (d Bernoulli) LogProb(dst, x []float64) {
-	Binomial{Trials: []float64{1}, Logit: d.Logit}.LogProb(dst, x)
+	dst, out := begin(dst, x, d.Logit)
+	defer out.end()
+	s := vec.Borrow(len(dst))
+	defer s.Release()
+	assign(s.Data, x)
+	assign(dst, d.Logit)
+	kernel.Apply(kernel.BernoulliLogProb, nil, s.Data, dst, dst)
+	for i, v := range s.Data {
+		if v*(v-1) != 0 {
+			dst[i] = outside(v)
+		}
+	}
 }
 
 // Binomial is a batch of independent distributions of the number of successes in

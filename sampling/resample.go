@@ -3,7 +3,6 @@ package sampling
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/latent/latent/sampling/vec"
 )
@@ -13,7 +12,7 @@ import (
 type Resampler int
 
 const (
-	// Systematic, or stochastic universal sampling, lays N evenly spaced points
+	// Systematic is stochastic universal sampling: it lays N evenly spaced points
 	// with one random offset over the weights. Index i comes up N·w[i] times,
 	// rounded up or down. It is the fastest, and usually has the least variance.
 	Systematic Resampler = iota
@@ -22,7 +21,7 @@ const (
 	// Residual gives index i its ⌊N·w[i]⌋ whole copies, and draws the rest
 	// independently from what is left of the weights.
 	Residual
-	// Categorical, or multinomial resampling, makes N independent draws.
+	// Categorical is multinomial resampling: it makes N independent draws.
 	Categorical
 )
 
@@ -80,14 +79,15 @@ func systematic(dst []int, weights []float64, total, offset float64) {
 		// Adding the offset to the position instead would round it away near 0 and 1.
 		position := cumulative * scale
 		end := int(position)
-		var passed int
-		if position-float64(end) > offset {
-			passed = 1
-		}
-		if end += passed; uint(end) < uint(len(dst)) {
+		if end += oneIf(position-float64(end) > offset); uint(end) < uint(len(dst)) {
 			dst[end] = i + 1
 		}
 	}
+	fillGaps(dst)
+}
+
+// fillGaps repeats each index that dst holds over the zeros after it.
+func fillGaps(dst []int) {
 	index := 0
 	for i, mark := range dst {
 		index = max(index, mark)
@@ -96,7 +96,9 @@ func systematic(dst []int, weights []float64, total, offset float64) {
 }
 
 func stratified(dst []int, weights []float64, total float64, src *Stream) {
-	points := make([]float64, len(dst))
+	s := vec.Borrow(len(dst))
+	defer s.Release()
+	points := s.Data
 	src.Uniform(points)
 	width := total / float64(len(dst))
 	for i, u := range points {
@@ -108,7 +110,9 @@ func stratified(dst []int, weights []float64, total float64, src *Stream) {
 // categorical gets sorted uniform points without sorting: their spacings are
 // proportional to independent exponential draws.
 func categorical(dst []int, weights []float64, total float64, src *Stream) {
-	points := make([]float64, len(dst)+1)
+	s := vec.Borrow(len(dst) + 1)
+	defer s.Release()
+	points := s.Data
 	src.Uniform(points)
 	vec.Log(points, points)
 	sum := 0.0
@@ -123,33 +127,59 @@ func categorical(dst []int, weights []float64, total float64, src *Stream) {
 func residual(dst []int, weights []float64, total float64, src *Stream) {
 	// An expected count that rounding left just short of a whole number is that number.
 	const slack = 1e-12
-	left := make([]float64, len(weights))
+	s := vec.Borrow(2 * len(weights))
+	defer s.Release()
+	whole, left := s.Data[:len(weights)], s.Data[len(weights):]
 	scale, filled := float64(len(dst))/total, 0
 	for i, w := range weights {
-		copies := math.Floor(w * scale * (1 + slack))
-		left[i] = max(0, w*scale-copies)
-		for range min(int(copies), len(dst)-filled) {
-			dst[filled] = i
-			filled++
+		copies := min(int(w*scale*(1+slack)), len(dst)-filled)
+		whole[i], left[i] = float64(copies), max(0, w*scale-float64(copies))
+		filled += copies
+	}
+	categorical(dst[filled:], left, vec.Sum(left), src)
+	for _, i := range dst[filled:] {
+		whole[i]++
+	}
+	clear(dst)
+	end := 0
+	for i, copies := range whole[:len(whole)-1] {
+		if end += int(copies); end < len(dst) {
+			dst[end] = i + 1
 		}
 	}
-	if filled < len(dst) {
-		categorical(dst[filled:], left, vec.Sum(left), src)
-		slices.Sort(dst)
-	}
+	fillGaps(dst)
 }
 
 // locate sets dst[i] to the first index whose cumulative weight exceeds points[i],
 // for points in increasing order.
 func locate(dst []int, weights, points []float64) {
-	index, cumulative := 0, weights[0]
-	for i, point := range points {
-		for cumulative <= point && index < len(weights)-1 {
-			index++
-			cumulative += weights[index]
+	// Each index passes a few points. Counting them four at a time keeps the branch
+	// predictable; the padding ends the count.
+	const group = 4
+	s := vec.Borrow(len(points) + group)
+	defer s.Release()
+	vec.Fill(s.Data[copy(s.Data, points):], math.Inf(1))
+	clear(dst)
+	end, cumulative := 0, 0.0
+	for i, w := range weights[:len(weights)-1] {
+		cumulative += w
+		for passed := group; passed == group; end += passed {
+			next := s.Data[end:][:group]
+			passed = oneIf(next[0] < cumulative) + oneIf(next[1] < cumulative) + oneIf(next[2] < cumulative) + oneIf(next[3] < cumulative)
 		}
-		dst[i] = index
+		if end < len(dst) {
+			dst[end] = i + 1
+		}
 	}
+	fillGaps(dst)
+}
+
+// oneIf compiles without a branch.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // Index draws one index with a probability proportional to its weight.

@@ -149,11 +149,7 @@ func partition(values, weights []float64, limit float64) (n int) {
 	for i, v := range values {
 		values[i], values[n] = values[n], v
 		weights[i], weights[n] = weights[n], weights[i]
-		var below int
-		if v < limit {
-			below = 1
-		}
-		n += below
+		n += oneIf(v < limit)
 	}
 	return n
 }

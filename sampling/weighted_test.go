@@ -111,7 +111,7 @@ func TestGaussHermiteMatchesClosedForms(t *testing.T) {
 		t.Errorf("the moments are %v and %v", rule.Mean(), rule.Covariance())
 	}
 	// Isserlis' theorem gives a moment of degree four, for which order three is enough.
-	got := must(sampling.GaussHermite(d, 3)).Expect(func(x []float64) float64 { return math.Pow((x[0]-1)*(x[1]+2), 2) })
+	got := must(sampling.GaussHermite(d, 3)).Expect(func(x []float64) float64 { return (x[0] - 1) * (x[0] - 1) * (x[1] + 2) * (x[1] + 2) })
 	if want := 2*1 + 2*0.9*0.9; math.Abs(got-want) > 1e-12 {
 		t.Errorf("the fourth moment is %v, want %v", got, want)
 	}

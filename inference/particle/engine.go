@@ -80,6 +80,7 @@ func (b *buffer) shaped(rows, cols int) *mat.Dense {
 // crew runs passes over the blocks of a layout, each block with its own stream.
 type crew struct {
 	layout
+	team    *parallel.Team
 	workers []worker
 	scores  [][]float64
 
@@ -90,7 +91,7 @@ type crew struct {
 
 func newCrew(l layout, limit int) *crew {
 	n := parallel.Workers(limit, l.blocks)
-	c := &crew{layout: l, workers: make([]worker, n), scores: make([][]float64, n)}
+	c := &crew{layout: l, team: parallel.NewTeam(n), workers: make([]worker, n), scores: make([][]float64, n)}
 	for i := range c.scores {
 		c.scores[i] = make([]float64, l.size)
 	}
@@ -101,12 +102,12 @@ func newCrew(l layout, limit int) *crew {
 // pass is work that is done to every block, again and again.
 type pass struct {
 	work func(*worker) error
-	loop parallel.Loop
+	cost parallel.Cost
 }
 
 func (c *crew) run(p *pass, streams sampling.Stream) error {
 	c.work, c.streams = p.work, streams
-	return p.loop.For(len(c.workers), c.blocks, c.visit)
+	return c.team.For(&p.cost, c.blocks, c.visit)
 }
 
 func (c *crew) visitBlock(i, block int) error {

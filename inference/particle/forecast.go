@@ -24,14 +24,19 @@ type Forecast struct {
 // feedthrough, for the last emission; it is nil without controls. In a model with
 // feedback, each future reads its own observations.
 func (f *Filter) Forecast(steps int, u *mat.Dense) (*Forecast, error) {
-	e := f.engine
-	if err := checkPaths(e.particles, steps, f.dims.State+f.dims.Obs); err != nil {
+	if err := checkPaths(f.engine.particles, steps, f.dims.State+f.dims.Obs); err != nil {
 		return nil, err
 	}
 	plan, err := f.plan(steps, u)
 	if err != nil {
 		return nil, err
 	}
+	return f.follow(plan)
+}
+
+// follow draws futures along a plan: the present step and those after it.
+func (f *Filter) follow(plan []ssm.Step) (*Forecast, error) {
+	e, steps := f.engine, len(plan)-1
 	src := streamFor(&e.root, f.step, forForecast)
 	starts := make([]int, e.particles)
 	f.now.weights.probabilities(e.chances)

@@ -167,19 +167,3 @@ func (f *Filter) scoreForecast(tally *scoreTally, seq ssm.Sequence, horizon int,
 	}
 	return nil
 }
-
-// follow draws futures along a plan: the present step and those after it.
-func (f *Filter) follow(plan []ssm.Step) (*Forecast, error) {
-	e, steps := f.engine, len(plan)-1
-	src := streamFor(&e.root, f.step, forForecast)
-	starts := make([]int, e.particles)
-	f.now.weights.probabilities(e.chances)
-	if err := pick(starts, e.chances, &src); err != nil {
-		return nil, atStep(f.step, err)
-	}
-	ahead := &Forecast{e.newPaths(steps, f.dims.State), e.newPaths(steps, f.dims.Obs)}
-	if err := e.run(&pass{work: func(w *worker) error { return f.roll(w, ahead, starts, plan) }}, src); err != nil {
-		return nil, err
-	}
-	return ahead, nil
-}

@@ -207,9 +207,12 @@ func (b *backwardStep) metropolis(w *worker) error {
 		w.src.Uniform(luck)
 		vec.Log(luck, luck)
 		for i, offered := range w.scores {
+			// Choosing between integers compiles without a branch to mispredict.
+			index, score, newIndex, newScore := indices[i], math.Float64bits(held[i]), w.indices[i], math.Float64bits(offered)
 			if offered > held[i]+luck[i] {
-				indices[i], held[i] = w.indices[i], offered
+				index, score = newIndex, newScore
 			}
+			indices[i], held[i] = index, math.Float64frombits(score)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@
 package parallel
 
 import (
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -17,96 +18,179 @@ func Workers(limit, n int) int {
 	return max(1, min(limit, n))
 }
 
-// For calls body(worker, i) for each i below n, on the given number of goroutines
-// of which the caller's is one. Calls with the same worker, a number below
-// workers, do not overlap.
+// For calls body(worker, i) for each i below n, which is less than 2³¹, on the given
+// number of goroutines, of which the caller's is one. Calls start in the order of i.
+// Those with the same worker, a number below workers, do not overlap.
 //
 // It behaves like the serial loop: it returns the error of the lowest i that fails,
-// and a panic in body reaches the caller. After a failure it starts no more calls.
+// and a panic in body reaches the caller. After a failure it starts no later calls.
 func For(workers, n int, body func(worker, i int) error) error {
 	if workers <= 1 || n <= 1 {
-		for i := range n {
-			if err := body(0, i); err != nil {
-				return err
-			}
-		}
-		return nil
+		return serially(n, body)
 	}
-	l := &shared{n: n, body: body, failedAt: n}
+	j := newJob(n, body)
 	for worker := 1; worker < min(workers, n); worker++ {
-		l.running.Go(func() { l.work(worker) })
+		go j.work(worker, false)
 	}
-	l.work(0)
-	l.running.Wait()
-	if l.panicked != nil {
-		panic(l.panicked)
-	}
-	return l.err
+	j.work(0, false)
+	return j.wait()
 }
 
-// shared is the state of one call of [For].
-type shared struct {
-	n       int
-	body    func(worker, i int) error
-	next    atomic.Int64
-	running sync.WaitGroup
+// Team runs one short loop after another. Waking a thread can take longer than such a
+// loop, so the team's goroutines stay awake for a moment after each. Then they end, and
+// so a team needs no closing. It belongs to one goroutine, which is its worker 0.
+type Team struct {
+	awake []atomic.Bool // of workers 1 and up
+	job   atomic.Pointer[job]
+}
+
+const (
+	// patience is how long a goroutine polls before it sleeps or ends.
+	patience = 100 * time.Microsecond
+	// worthSharing is the least work that gains from being shared.
+	worthSharing = 20 * time.Microsecond
+)
+
+// NewTeam returns a team of the given number of workers.
+func NewTeam(workers int) *Team { return &Team{awake: make([]atomic.Bool, max(workers, 1)-1)} }
+
+// Cost remembers how much work a loop was, so that one too short to gain from a team
+// keeps to the caller's goroutine the next time. The zero value is ready for use.
+type Cost struct{ isSmall bool }
+
+// For is like the function [For], but even and odd workers start at opposite ends, so
+// that data tends to stay in one core's cache from loop to loop.
+func (t *Team) For(cost *Cost, n int, body func(worker, i int) error) error {
+	if len(t.awake) == 0 || n <= 1 {
+		return serially(n, body)
+	}
+	start := time.Now()
+	if cost.isSmall {
+		err := serially(n, body)
+		cost.isSmall = time.Since(start) < worthSharing
+		return err
+	}
+	j := newJob(n, body)
+	t.job.Store(j)
+	defer t.job.Store(nil)
+	for k := range min(len(t.awake), n-1) {
+		if !t.awake[k].Swap(true) {
+			go t.help(k + 1)
+		}
+	}
+	start = time.Now()
+	own := j.work(0, false)
+	cost.isSmall = own > 0 && time.Since(start)*time.Duration(n) < worthSharing*time.Duration(own)
+	poll(func() bool { return j.unfinished.Load() == 0 })
+	return j.wait()
+}
+
+func serially(n int, body func(worker, i int) error) error {
+	for i := range n {
+		if err := body(0, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Team) help(worker int) {
+	var last *job
+	for poll(func() bool {
+		j := t.job.Load()
+		isNew := j != nil && j != last
+		last = j
+		return isNew
+	}) {
+		last.work(worker, worker%2 == 1)
+	}
+	t.awake[worker-1].Store(false)
+}
+
+// poll reports whether ready becomes true before its patience ends. It gives way to
+// any goroutine that has work.
+func poll(ready func() bool) bool {
+	for start := time.Now(); time.Since(start) < patience; runtime.Gosched() {
+		for range 256 {
+			if ready() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// job is one loop.
+type job struct {
+	body func(worker, i int) error
+	// unclaimed holds the first iteration that nobody has taken in its low half, and
+	// the one after the last in its high half.
+	unclaimed  atomic.Uint64
+	unfinished atomic.Int64
+	finished   sync.WaitGroup
 
 	mu       sync.Mutex
-	failedAt int
+	failedAt atomic.Int64
 	err      error
 	panicked any
 }
 
-func (l *shared) work(worker int) {
-	var i int
+func newJob(n int, body func(worker, i int) error) *job {
+	j := &job{body: body}
+	j.unclaimed.Store(uint64(n) << 32)
+	j.unfinished.Store(int64(n))
+	j.failedAt.Store(int64(n))
+	j.finished.Add(1)
+	return j
+}
+
+func (j *job) wait() error {
+	j.finished.Wait()
+	if j.panicked != nil {
+		panic(j.panicked)
+	}
+	return j.err
+}
+
+// work runs iterations until none is left, and returns how many.
+func (j *job) work(worker int, backwards bool) (count int) {
+	for {
+		span := j.unclaimed.Load()
+		from, to := int(span&math.MaxUint32), int(span>>32)
+		if from == to {
+			return count
+		}
+		i, rest := from, span+1
+		if backwards {
+			i, rest = to-1, span-1<<32
+		}
+		if j.unclaimed.CompareAndSwap(span, rest) {
+			j.run(worker, i)
+			count++
+		}
+	}
+}
+
+func (j *job) run(worker, i int) {
+	var err error
 	defer func() {
-		if v := recover(); v != nil {
-			l.fail(i, nil, v)
+		if v := recover(); v != nil || err != nil {
+			j.fail(i, err, v)
+		}
+		if j.unfinished.Add(-1) == 0 {
+			j.finished.Done()
 		}
 	}()
-	for {
-		if i = int(l.next.Add(1)) - 1; i >= l.n {
-			return
-		}
-		if err := l.body(worker, i); err != nil {
-			l.fail(i, err, nil)
-		}
+	if int64(i) < j.failedAt.Load() {
+		err = j.body(worker, i)
 	}
 }
 
-func (l *shared) fail(i int, err error, panicked any) {
-	l.next.Store(int64(l.n))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if i < l.failedAt {
-		l.failedAt, l.err, l.panicked = i, err, panicked
+func (j *job) fail(i int, err error, panicked any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if int64(i) < j.failedAt.Load() {
+		j.failedAt.Store(int64(i))
+		j.err, j.panicked = err, panicked
 	}
-}
-
-// Loop runs a loop that is repeated many times and whose cost is not known
-// beforehand. It keeps to the caller's goroutine while the loop is too short to
-// pay for waking others. The zero value is ready for use.
-type Loop struct {
-	work time.Duration // of the last run, over all goroutines
-	ran  bool
-}
-
-// worthSharing is a few times what it costs to wake a thread and wait for it.
-const worthSharing = 60 * time.Microsecond
-
-// For is like the function [For], with workers as an upper limit.
-func (l *Loop) For(workers, n int, body func(worker, i int) error) error {
-	if workers <= 1 || n <= 1 {
-		return For(1, n, body)
-	}
-	if l.ran && l.work < worthSharing {
-		workers = 1
-	}
-	start := time.Now()
-	err := For(workers, n, body)
-	l.work, l.ran = time.Since(start), true
-	if workers > 1 {
-		l.work += l.work / 2
-	}
-	return err
 }

@@ -3,8 +3,10 @@ package parallel
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -13,10 +15,10 @@ func TestForBehavesLikeTheSerialLoop(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n, workers := rapid.IntRange(0, 200).Draw(t, "n"), rapid.IntRange(1, 6).Draw(t, "workers")
 		failsFrom := rapid.IntRange(0, 400).Draw(t, "failsFrom")
-		var loop Loop
-		for _, run := range []func(int, int, func(int, int) error) error{For, loop.For, loop.For} {
+		team, cost := NewTeam(workers), new(Cost)
+		for _, cost := range []*Cost{nil, cost, cost, new(Cost)} {
 			visits, busy := make([]int, n), make([]atomic.Bool, workers)
-			err := run(workers, n, func(worker, i int) error {
+			body := func(worker, i int) error {
 				if busy[worker].Swap(true) {
 					return errors.New("two calls share a worker")
 				}
@@ -25,7 +27,13 @@ func TestForBehavesLikeTheSerialLoop(t *testing.T) {
 					return fmt.Errorf("%d", i)
 				}
 				return nil
-			})
+			}
+			var err error
+			if cost == nil {
+				err = For(workers, n, body)
+			} else {
+				err = team.For(cost, n, body)
+			}
 			if failsFrom >= n && err != nil || failsFrom < n && (err == nil || err.Error() != fmt.Sprint(failsFrom)) {
 				t.Fatalf("the error is %v", err)
 			}
@@ -38,13 +46,33 @@ func TestForBehavesLikeTheSerialLoop(t *testing.T) {
 	})
 }
 
+// Each iteration waits for the other, so both must run at once.
+func TestWorkersReturnAfterAPause(t *testing.T) {
+	team := NewTeam(2)
+	for range 3 {
+		var both sync.WaitGroup
+		both.Add(2)
+		err := team.For(new(Cost), 2, func(int, int) error {
+			both.Done()
+			both.Wait()
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for team.awake[0].Load() {
+			time.Sleep(patience)
+		}
+	}
+}
+
 func TestPanicReachesTheCaller(t *testing.T) {
 	defer func() {
 		if v := recover(); v != 5 {
 			t.Errorf("recovered %v, want 5", v)
 		}
 	}()
-	t.Error(For(4, 100, func(_, i int) error {
+	t.Error(NewTeam(4).For(new(Cost), 100, func(_, i int) error {
 		if i >= 5 {
 			panic(i)
 		}
