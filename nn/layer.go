@@ -50,6 +50,17 @@ func NewLinear(in In, out int) *Linear {
 	return l
 }
 
+// Zero makes the weights start at zero, and returns l. Inside a loop over time
+// it keeps an untrained layer from making the state grow without bound.
+func (l *Linear) Zero() *Linear {
+	for _, w := range l.Weights {
+		if w != nil {
+			w.Init = Constant(0)
+		}
+	}
+	return l
+}
+
 // Apply returns the map of x. A nil input counts as zeros.
 func (l *Linear) Apply(g *Graph, x ...*op.Node) (y *op.Node) {
 	if len(x) != len(l.Weights) {

@@ -18,6 +18,8 @@ type NearLinearConfig struct {
 	Head dist.Head
 	// Hidden is the width of the transition's hidden layer. Zero means 16.
 	Hidden int
+	// Nonlinearity is the weight of the correction. Zero means 0.1.
+	Nonlinearity float64
 	// Posterior sizes the smoothing posterior.
 	Posterior inference.SmoothingConfig
 }
@@ -32,8 +34,8 @@ func NewNearLinear(c NearLinearConfig) *inference.Model {
 	}
 	transition := neural.Residual{Leak: 0.2, Network: dist.Network{
 		Net: nn.Sum{
-			nn.Scaled{Layer: nn.NewLinear(in, d.State), Factor: 0.3},
-			nn.Scaled{Layer: nn.NewMLP(in, nn.Tanh, cmp.Or(c.Hidden, 16), d.State), Factor: 0.1},
+			nn.Scaled{Layer: nn.NewLinear(in, d.State).Zero(), Factor: 0.3},
+			nn.Scaled{Layer: nn.NewMLP(in, nn.Tanh, cmp.Or(c.Hidden, 16), d.State), Factor: cmp.Or(c.Nonlinearity, 0.1)},
 		},
 		Head: dist.NewSharedScale(d.State, dist.Scales{Start: 0.3}),
 	}}

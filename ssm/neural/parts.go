@@ -67,9 +67,12 @@ type Residual struct {
 	Leak float64
 }
 
-// NewResidual returns a residual transition with a diagonal Gaussian from a perceptron (thesis section 6.3.1).
+// NewResidual returns a residual transition with a diagonal Gaussian from a perceptron (thesis
+// section 6.3.1). It starts as a random walk.
 func NewResidual(d ssm.Dims, activation nn.Activation, hidden ...int) Residual {
-	return Residual{Network: NewGaussian(d, activation, hidden...).Network}
+	network := NewGaussian(d, activation, hidden...).Network
+	network.Net.(*nn.MLP).Layers[len(hidden)].Zero()
+	return Residual{Network: network}
 }
 
 // Next implements [Transition].

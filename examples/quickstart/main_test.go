@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/latent/latent/examples/internal/example"
+	"github.com/latent/latent/inference"
+	"github.com/latent/latent/ssm/seqio"
+)
+
+func TestElNino(t *testing.T) {
+	r := &example.Run{Quick: true, Out: t.TempDir()}
+	if err := (&options{horizon: 3}).run(t.Context(), r); err != nil {
+		t.Fatal(err)
+	}
+	// The two simple forecasts pin the test period and its 130 origins.
+	got := r.Results
+	if math.Abs(got["rmse_naive"]-1.154) > 1e-3 || math.Abs(got["rmse_seasonal_means"]-0.777) > 1e-3 ||
+		!(got["rmse"] < 0.777) || !(got["coverage90"] > 0.78) {
+		t.Errorf("got %v", got)
+	}
+	if _, err := inference.Load(filepath.Join(r.Out, "model.npz")); err != nil {
+		t.Error(err)
+	}
+}
+
+// Two shops' daily sales and prices, with a weekly pattern, a skipped day and a blank cell.
+func TestOwnTable(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("id;date;sales;price\n")
+	for shop, days := range []int{84, 70} {
+		for day := range days {
+			date := time.Date(2024, 1, 1+day, 0, 0, 0, 0, time.UTC).Format(time.DateOnly)
+			sales := fmt.Sprint(1000 + 300*(day%7/5) + day*37%11)
+			switch day {
+			case 20:
+				continue
+			case 75:
+				sales = ""
+			}
+			fmt.Fprintf(&text, "shop %d;%s;%s;2,%d\n", shop, date, sales, day*13%7+day%2)
+		}
+	}
+	r := &example.Run{Quick: true, Out: t.TempDir()}
+	path := filepath.Join(r.Out, "sales.csv")
+	if err := os.WriteFile(path, []byte(text.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := (&options{csv: path, horizon: 2}).run(t.Context(), r); err != nil {
+		t.Fatal(err)
+	}
+	if !(r.Results["rmse"] < 20) { // the weekend adds 300
+		t.Errorf("got %v", r.Results)
+	}
+	out, err := seqio.ReadFile(filepath.Join(r.Out, "forecasts.csv"), seqio.Options{NoTime: true, Observations: []string{"mean"}})
+	if err != nil || len(out.Sequences) != 2 {
+		t.Errorf("the forecasts do not read back as two series: %v", err)
+	}
+	if err := (&options{csv: path, horizon: 80}).run(t.Context(), r); err == nil {
+		t.Error("a horizon longer than the data is accepted")
+	}
+}
