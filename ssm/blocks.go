@@ -18,8 +18,8 @@ type Block struct {
 // Every state starts independently with the Variance. Levels and positions
 // start at the Mean, and slopes, velocities and seasons at zero.
 //
-// For a vague prior take some thousand times the data's variance. The filter
-// loses no accuracy to that.
+// For a vague prior take a million times the data's variance. The filter is
+// accurate with that.
 type Prior struct{ Mean, Variance float64 }
 
 // Block returns m as a block.

@@ -2,6 +2,7 @@ package kalman
 
 import (
 	"fmt"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -22,6 +23,15 @@ func (f *Filter) Forecast(steps int, u *mat.Dense) (*Forecast, error) {
 	if steps < 1 {
 		return nil, fmt.Errorf("%w: a forecast of %d steps", ssm.ErrSettings, steps)
 	}
+	return f.ForecastFor(slices.Repeat([]float64{1}, steps), u)
+}
+
+// ForecastFor is [Filter.Forecast] for steps of the given durations.
+func (f *Filter) ForecastFor(durations []float64, u *mat.Dense) (*Forecast, error) {
+	steps := len(durations)
+	if steps == 0 {
+		return nil, fmt.Errorf("%w: a forecast of no steps", ssm.ErrSettings)
+	}
 	rows, want := 0, 0
 	if u != nil {
 		rows = u.RawMatrix().Rows
@@ -41,7 +51,7 @@ func (f *Filter) Forecast(steps int, u *mat.Dense) (*Forecast, error) {
 	var x factor.Gaussian
 	controls := ssm.Sequence{U: u}
 	for k := range steps {
-		if err := f.Predict(controlAt(controls, k)); err != nil {
+		if err := f.PredictFor(durations[k], controlAt(controls, k)); err != nil {
 			return nil, err
 		}
 		if err := f.expect(&x, f.emissionStep(controls, k+1).Control); err != nil {
@@ -62,7 +72,7 @@ type snapshot struct {
 }
 
 func (f *Filter) snapshot() snapshot {
-	s := snapshot{progress: f.progress, reach: append([]float64(nil), f.reach...)}
+	s := snapshot{progress: f.progress, reach: slices.Clone(f.reach)}
 	s.belief.Set(f.now())
 	s.residual.Set(&f.residual)
 	return s

@@ -12,7 +12,7 @@ import (
 
 // agreement is how closely, relative to the size of their terms, an observation
 // must meet a prediction that has no variance.
-const agreement = 0x1p-26
+const agreement = 0x1p-32
 
 // evidence adds up the log likelihood of scalar observations. It multiplies
 // their variances, and takes a logarithm only before that could overflow.

@@ -72,9 +72,7 @@ func (p *unscentedPart) update(u *factor.Unrolled, dst, src *factor.Gaussian, x 
 	if err := p.visit(src, step); err != nil {
 		return false, err
 	}
-	for j, v := range x {
-		p.x[j] = v
-	}
+	copy(p.x, x)
 	if p.wrap != nil {
 		p.rule.Mean(p.result.Mean[:p.out], p.sigma.values)
 		p.unwrap(p.x, p.result.Mean)
