@@ -25,7 +25,7 @@ var (
 		"inference/kalman", "inference/particle",
 	}
 	graphs = []string{
-		"nn/internal", "nn/op", "nn/vm", "nn", "nn/dist", "nn/flow", "sets", "ssm/neural",
+		"nn/internal", "nn/op", "nn/vm", "nn", "nn/dist", "nn/flow", "nn/supervised", "sets", "ssm/neural",
 		"inference", "inference/models", "inference/tracking",
 	}
 	// programs and the helpers of tests use the library, which never uses them.

@@ -1,0 +1,103 @@
+package sets
+
+import (
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/op"
+)
+
+// Combiner is an equivariant function: reordering the particles reorders its results in the same way.
+type Combiner interface {
+	// Combine returns a vector (…×P×D') for each particle. Those of the padding mean nothing.
+	Combine(g *nn.Graph, b Batch) *op.Node
+}
+
+func init() {
+	nn.Register[PerParticle]("sets.PerParticle")
+	nn.Register[Equivariant]("sets.Equivariant")
+	nn.Register[Contextual]("sets.Contextual")
+	nn.Register[Chain]("sets.Chain")
+	nn.Register[Softmax]("sets.Softmax")
+	nn.Register[Relative]("sets.Relative")
+}
+
+// PerParticle applies a layer to each particle alone.
+type PerParticle struct{ Layer nn.Layer }
+
+// Combine implements [Combiner].
+func (c PerParticle) Combine(g *nn.Graph, b Batch) *op.Node {
+	if b.Weights == nil {
+		return c.Layer.Apply(g, b.Particles)
+	}
+	// Padding outside the layer's domain would put NaN into its gradient. The mean lies inside.
+	mean := op.StopGradient(Mean{}.Aggregate(g, b.inhabited()))
+	return c.Layer.Apply(g, op.Select(b.column(), b.Particles, forAll(mean)))
+}
+
+// Equivariant is the layer σ(z - α(Z)) of equation 8.6.
+type Equivariant struct {
+	// Aggregation is α. Its result has the particles' width.
+	Aggregation Aggregation
+	// Layer is σ. Nil means the identity.
+	Layer nn.Layer
+}
+
+// NewEquivariant returns an equivariant layer whose σ is a linear map and an activation.
+func NewEquivariant(a Aggregation, in, out int, activation nn.Activation) Equivariant {
+	return Equivariant{a, nn.Sequential{nn.NewLinear(nn.In{in}, out), activation}}
+}
+
+// Combine implements [Combiner].
+func (c Equivariant) Combine(g *nn.Graph, b Batch) *op.Node {
+	b = b.inhabited()
+	centred := op.Sub(b.Particles, forAll(c.Aggregation.Aggregate(g, b)))
+	if c.Layer == nil {
+		return centred
+	}
+	return c.Layer.Apply(g, centred)
+}
+
+// Contextual is the layer σ(z, α(Z)). Unlike [Equivariant] it can keep where
+// the population lies, and its aggregation may have any width.
+type Contextual struct {
+	Aggregation Aggregation
+	// Layer takes a particle and the aggregate.
+	Layer nn.Layer
+}
+
+// Combine implements [Combiner].
+func (c Contextual) Combine(g *nn.Graph, b Batch) *op.Node {
+	b = b.inhabited()
+	return c.Layer.Apply(g, b.Particles, forAll(c.Aggregation.Aggregate(g, b)))
+}
+
+// Chain applies one combiner after another.
+type Chain []Combiner
+
+// Combine implements [Combiner].
+func (c Chain) Combine(g *nn.Graph, b Batch) *op.Node {
+	for _, step := range c {
+		b = b.With(step.Combine(g, b))
+	}
+	return b.Particles
+}
+
+// Relative turns scores s into exp(s - max s): the best particle gets 1, however many there are.
+type Relative struct{}
+
+// Combine implements [Combiner].
+func (Relative) Combine(g *nn.Graph, b Batch) *op.Node {
+	return op.Exp(op.Mask(b.column(), Equivariant{Aggregation: Max{}}.Combine(g, b)))
+}
+
+// Softmax turns scores s into exp(s) / Σ w exp(s), whose [Sum] is 1.
+type Softmax struct{}
+
+// Combine implements [Combiner].
+func (Softmax) Combine(g *nn.Graph, b Batch) *op.Node {
+	if b.Weights == nil {
+		return op.Softmax(b.Particles, across)
+	}
+	b = b.inhabited()
+	relative := Relative{}.Combine(g, b)
+	return op.Div(relative, forAll(Sum{}.Aggregate(g, b.With(relative))))
+}
