@@ -2,11 +2,11 @@ package inference
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
-	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
 	"github.com/latent/latent/ssm/neural"
 )
@@ -78,21 +78,15 @@ type GaussianProduct struct {
 	// is, share its parts; for any other model, learn a linear one here.
 	Initial    neural.Initial
 	Transition neural.Transition
-	// Factors reads the inputs of [EncoderIn]. It gives the N shifts of a step's
-	// [Evidence], and then a lower triangular R, as for [op.FillLower], with R Rᵀ as the precision.
+	// Factors reads the inputs of [EncoderIn], and gives a step's factor N(m, (R Rᵀ)⁻¹):
+	// the N entries of m, the logarithms of R's diagonal, and the entries below that,
+	// row by row, in units of the diagonal entry in their column.
 	Factors nn.Layer
 }
 
 // NewGaussianProduct returns the posterior with the given dynamics, and a perceptron of the given hidden widths for the factors.
 func NewGaussianProduct(d ssm.Dims, initial neural.Initial, transition neural.Transition, hidden ...int) *GaussianProduct {
-	n := d.State
-	factors := NewStepEncoder(d, nil, nn.Tanh, append(hidden[:len(hidden):len(hidden)], n*(n+3)/2)...)
-	// R starts near the identity, since R Rᵀ has no gradient at zero.
-	factors.Layers[len(hidden)].Bias.Init = func(dst []float64, _ *sampling.Stream) {
-		for i := range n {
-			dst[n+i] = 1
-		}
-	}
+	factors := NewStepEncoder(d, nil, nn.Tanh, slices.Concat(hidden, []int{d.State * (d.State + 3) / 2})...)
 	return &GaussianProduct{Dims: d, Initial: initial, Transition: transition, Factors: factors}
 }
 
@@ -105,8 +99,9 @@ func (q *GaussianProduct) Sample(g *nn.Graph, gen *neural.Model, b *Batch) Traje
 func (q *GaussianProduct) Encode(g *nn.Graph, b *Batch) op.Nodes {
 	n := q.Dims.State
 	raw := op.Split(q.Factors.Apply(g, b.Features, b.Missing(), b.U), -1, n, n, n*(n-1)/2)
-	root := op.FillLower(raw[1], raw[2])
-	evidence := Evidence{Precision: op.BatchMatMul(root, op.Transpose(root)), Shift: raw[0]}
+	root := op.Mul(op.FillLower(g.Full(1, b.Steps, b.Rows, n), raw[2]), op.Unsqueeze(op.Exp(raw[1]), -2))
+	precision := op.BatchMatMul(root, op.Transpose(root))
+	evidence := Evidence{Precision: precision, Shift: op.MatVec(precision, raw[0])}
 	return q.dynamics(g, b).Given(g, evidence.Where(b.seen())).Encoding(b.Rows)
 }
 
