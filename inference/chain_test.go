@@ -99,7 +99,7 @@ func TestChainGivenEvidenceIsTheDenseProduct(t *testing.T) {
 // exactFactors gives the evidence of x = z + noise, entry by entry.
 type exactFactors struct {
 	noise float64
-	units neural.Standardiser
+	units nn.Standardiser
 }
 
 func (f exactFactors) Apply(g *nn.Graph, in ...*op.Node) *op.Node {

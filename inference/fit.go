@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/latent/latent/nn"
-	"github.com/latent/latent/nn/op"
 	"github.com/latent/latent/ssm"
 )
 
@@ -33,12 +32,21 @@ func Fit(ctx context.Context, m *Model, data ssm.Dataset, s Settings) (nn.Report
 	if err := m.check(); err != nil {
 		return nn.Report{}, err
 	}
+	problem, err := m.problem(data, s)
+	if err != nil {
+		return nn.Report{}, err
+	}
+	return nn.Train(ctx, problem, s.Training)
+}
+
+// problem returns the training of m on windows of data, which it checks and measures.
+func (m *Model) problem(data ssm.Dataset, s Settings) (nn.Problem, error) {
 	if s.Window < 0 {
-		return nn.Report{}, fmt.Errorf("%w: Window is out of range", ssm.ErrSettings)
+		return nn.Problem{}, fmt.Errorf("%w: Window is out of range", ssm.ErrSettings)
 	}
 	training, err := newSurvey(m.Generative, data)
 	if err != nil {
-		return nn.Report{}, fmt.Errorf("training data: %w", err)
+		return nn.Problem{}, fmt.Errorf("training data: %w", err)
 	}
 	length := cmp.Or(s.Window, 128)
 	if s.Window == 0 && data.Len() < cmp.Or(s.Training.BatchSize, nn.DefaultBatchSize) {
@@ -46,22 +54,16 @@ func Fit(ctx context.Context, m *Model, data ssm.Dataset, s Settings) (nn.Report
 	}
 	// The units are read late, because a checkpoint that is resumed brings its own.
 	packer := sync.OnceValue(func() *packer { return newPacker(m.Generative) })
-	problem := nn.Problem{Model: m, Objective: m.loss, Data: training.windows(length, true, packer)}
+	problem := nn.Problem{Model: m, Objective: m.objective(training.lengths), Data: training.windows(length, true, packer)}
 	if s.Validation != nil {
 		validation, err := newSurvey(m.Generative, s.Validation)
 		if err != nil {
-			return nn.Report{}, fmt.Errorf("validation data: %w", err)
+			return nn.Problem{}, fmt.Errorf("validation data: %w", err)
 		}
 		problem.Validation = validation.windows(length, false, packer)
 	}
 	if err := m.Generative.Measure(data); err != nil {
-		return nn.Report{}, fmt.Errorf("training data: %w", err)
+		return nn.Problem{}, fmt.Errorf("training data: %w", err)
 	}
-	return nn.Train(ctx, problem, s.Training)
-}
-
-func (m *Model) loss(g *nn.Graph) nn.Loss {
-	b := batchOf(g.Data)
-	e := m.estimate(g, b)
-	return nn.Loss{Sum: e.Loss, Report: op.Neg(e.Value), Count: b.count(g), Others: e.Others}
+	return problem, nil
 }

@@ -81,6 +81,14 @@ func (c *LSTM) Step(g *Graph, state op.Nodes, x ...*op.Node) op.Nodes {
 	return op.Nodes{op.Mul(op.Sigmoid(gates[2]), op.Tanh(memory)), memory}
 }
 
+// ZeroState returns the state of zeros that a cell starts from, for a batch of the given number of rows.
+func ZeroState(g *Graph, cell Cell, rows int) (state op.Nodes) {
+	for _, width := range cell.Widths() {
+		state = append(state, g.Full(0, rows, width))
+	}
+	return state
+}
+
 // Recurrent runs cells over sequences from a state of zeros: forward in time,
 // backward, or with both cells in both directions.
 type Recurrent struct {
@@ -109,10 +117,7 @@ func (r Recurrent) Apply(g *Graph, lengths *op.Node, x ...*op.Node) *op.Node {
 		if cell == nil {
 			continue
 		}
-		loop := op.Loop{Inputs: x, Reverse: i == 1, Lengths: lengths}
-		for _, width := range cell.Widths() {
-			loop.Carry = append(loop.Carry, g.Full(0, op.Dim(x[first], 1), width))
-		}
+		loop := op.Loop{Carry: ZeroState(g, cell, op.Dim(x[first], 1)), Inputs: x, Reverse: i == 1, Lengths: lengths}
 		_, h := op.Scan(loop, func(state, x op.Nodes) (next, outputs op.Nodes) {
 			next = cell.Step(g, state, x...)
 			return next, next[:1]

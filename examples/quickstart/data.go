@@ -89,9 +89,9 @@ func (s *series) findSeason(harmonics int) {
 		return
 	}
 	step := (s.days(s.split) - s.days(0)) / float64(s.split)
-	for i, cycle := range []float64{1, 7, 365.2425} {
+	for _, cycle := range []float64{1, 7, 365.2425} {
 		if period := int(math.Round(cycle / step)); period >= 4 && 3*period <= s.split {
-			s.cycle, s.period, s.harmonics = cycle, period, min(period/2, cmp.Or(max(harmonics, 0), []int{3, 3, 1}[i]))
+			s.cycle, s.period, s.harmonics = cycle, period, min(period/2, max(harmonics, 0))
 			return
 		}
 	}

@@ -36,7 +36,7 @@ func main() {
 	flag.BoolVar(&o.consecutive, "consecutive", false, "Options.Spacing: take each row as the next step, as for trading days")
 	flag.IntVar(&o.test, "test", 0, "hold out this many last `steps`; default: 18%")
 	flag.IntVar(&o.horizon, "horizon", 3, "forecast this many `steps` ahead")
-	flag.IntVar(&o.harmonics, "harmonics", 0, "describe the season by this many sine `waves`; default: 1 for a year, else 3")
+	flag.IntVar(&o.harmonics, "harmonics", 3, "describe the season by this many sine `waves`")
 	example.Main("quickstart", o.run)
 }
 
@@ -79,7 +79,7 @@ func learn(ctx context.Context, r *example.Run, data *table) (*inference.Model, 
 	}
 	bar := r.Progress("training", steps)
 	_, err := inference.Fit(ctx, model, train, inference.Settings{Training: nn.Settings{
-		Steps: steps, Budget: r.Budget(0), Seed: r.Seed, Rate: 0.01, WeightDecay: 0.3, Clip: 1,
+		Steps: steps, Budget: r.Budget(0), Seed: r.Seed, Rate: 0.01, WeightDecay: 0.6, Clip: 1,
 		Callback: func(p nn.Progress) { bar.Set(p.Step) },
 	}})
 	bar.Done()
@@ -91,7 +91,11 @@ func learn(ctx context.Context, r *example.Run, data *table) (*inference.Model, 
 
 // backtest filters a series, and forecasts from each step on from the last that was trained on.
 func backtest(ctx context.Context, r *example.Run, model ssm.Model, s *series, results *results) error {
-	filter, err := particle.NewFilter(model, particle.Settings{Particles: 4000, Seed: r.Seed})
+	settings := particle.Settings{Particles: 4000, Seed: r.Seed}
+	if r.Quick {
+		settings.Particles = 500
+	}
+	filter, err := particle.NewFilter(model, settings)
 	if err != nil {
 		return err
 	}
