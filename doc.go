@@ -1,0 +1,16 @@
+// Package latent is a library for state-space models: learn a system's dynamics
+// from raw sequences, then filter, smooth, forecast and score them. It follows
+// M. Soelch, Uncovering Dynamics (2021), and A. Moretti, Inference in Nonlinear
+// Dynamical Systems (2017).
+//
+// A model is three parts: an initial state, a transition and an emission. Every
+// algorithm is written against those, so a model that you wrote and one that was
+// learned run in the same filters. This package holds no code. Start with:
+//
+//   - ssm: sequences, the model contract, and classical models.
+//   - ssm/seqio: tables in and out.
+//   - inference/kalman, inference/particle: filters, smoothers and forecasts.
+//   - inference/models, inference: neural models, and how to fit them.
+//
+// To build your own parts, see ssm/neural, nn, nn/dist and nn/op.
+package latent
