@@ -132,11 +132,8 @@ func (a *Affine) then(b *Affine) Affine {
 	return both
 }
 
-// repeat replaces the transition a by that over a whole number of its steps.
-func (a *Affine) repeat(steps float64) error {
-	if steps != math.Floor(steps) {
-		return fmt.Errorf("%w: a duration of %v, because the system moves in whole steps", ErrCapability, steps)
-	}
+// repeated returns the transition over a whole number of the steps of a.
+func (a *Affine) repeated(steps float64) *Affine {
 	n := len(a.Offset)
 	total := Affine{State: identity(n), Offset: make([]float64, n), Cov: mat.NewSymDense(n, nil)}
 	if a.Control != nil {
@@ -150,8 +147,7 @@ func (a *Affine) repeat(steps float64) error {
 			power = power.then(&power)
 		}
 	}
-	a.set(&total)
-	return nil
+	return &total
 }
 
 func identity(n int) *mat.Dense {

@@ -35,6 +35,13 @@ type ConstantNoise interface {
 	Noise() (transition, emission *mat.SymDense)
 }
 
+// IndependentNoise is a [GaussianModel] with a part whose covariance is always
+// diagonal. For that part a filter passes a cov of k columns, not k², to be
+// filled with the variances, and its steps take time linear in k.
+type IndependentNoise interface {
+	Independent() (transition, emission bool)
+}
+
 // Lineariser is a [GaussianModel] that knows the derivatives of its means. A
 // method that does not returns [ErrCapability], and the extended Kalman filter
 // takes finite differences, as it does for a model that is no Lineariser.

@@ -2,8 +2,10 @@ package ssm
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -62,7 +64,8 @@ type linearPart struct {
 	timed      bool // whether it reads Step.Duration
 	discretise func(dst *Affine, duration float64) error
 	vary       func(dst *Affine, step Step) error
-	spares     sync.Pool // of *Affine
+	spares     sync.Pool                  // of *Affine
+	repeats    [32]atomic.Pointer[Affine] // base over each small number of steps, once it is wanted
 }
 
 // NewLinearGaussian checks and copies s.
@@ -126,7 +129,7 @@ func (p *linearPart) at(dst *Affine, step Step) error {
 		case p.discretise != nil:
 			err = p.discretise(dst, step.Duration)
 		case p.vary == nil:
-			err = dst.repeat(step.Duration)
+			err = p.repeat(dst, step.Duration)
 		}
 	}
 	if err == nil && p.vary != nil {
@@ -136,6 +139,23 @@ func (p *linearPart) at(dst *Affine, step Step) error {
 		err = dst.check(p.in, p.base.controls(), p.out)
 	}
 	return err
+}
+
+// repeat sets dst to the transition over a whole number of steps.
+func (p *linearPart) repeat(dst *Affine, steps float64) error {
+	if steps != math.Floor(steps) {
+		return fmt.Errorf("%w: a duration of %v, because the system moves in whole steps", ErrCapability, steps)
+	}
+	if steps >= float64(len(p.repeats)) {
+		dst.set(p.base.repeated(steps))
+		return nil
+	}
+	kept := &p.repeats[int(steps)]
+	if kept.Load() == nil {
+		kept.Store(p.base.repeated(steps))
+	}
+	dst.set(kept.Load())
+	return nil
 }
 
 // with calls use with the part at a step, which it must not keep.
@@ -276,6 +296,14 @@ func (m *LinearGaussian) TransitionJacobian(dst *mat.Dense, _ []float64, step St
 // EmissionJacobian implements [Lineariser].
 func (m *LinearGaussian) EmissionJacobian(dst *mat.Dense, _ []float64, step Step) error {
 	return m.emission.jacobian(dst, step)
+}
+
+// Noise implements [ConstantNoise]. That of the transition depends on the duration.
+func (m *LinearGaussian) Noise() (transition, emission *mat.SymDense) {
+	if m.emission.vary != nil {
+		return nil, nil
+	}
+	return nil, cloneSym(m.emission.base.Cov)
 }
 
 // Fingerprint implements [Fingerprinter]. It covers the name, every constant

@@ -73,7 +73,7 @@ func (f *Filter) advance(seq ssm.Sequence, from, to int, after func(t int)) erro
 			f.commit()
 			f.index++
 		}
-		if changed, err := f.condition(x.Data[t*x.Stride:][:x.Cols], fed, &f.total); err != nil {
+		if changed, err := f.condition(x.Data[t*x.Stride:][:x.Cols], fed, &f.total, true); err != nil {
 			return atStep(t, err)
 		} else if changed {
 			f.commit()

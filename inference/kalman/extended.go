@@ -35,7 +35,7 @@ func (p *extendedPart) image(work *factor.Work, g *factor.Gaussian, step *ssm.St
 		return nil, err
 	}
 	if !p.constant {
-		if err := p.setNoise(p.centre.cov.RawRowView(0), p.out); err != nil {
+		if err := p.setNoise(p.centre.cov.RawRowView(0)); err != nil {
 			return nil, err
 		}
 	}

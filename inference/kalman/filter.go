@@ -236,7 +236,7 @@ func (f *Filter) CovarianceTo(dst *mat.SymDense) {
 // model with feedthrough takes u, the control of this step.
 func (f *Filter) Observe(x []float64, u ...float64) (Update, error) {
 	var e evidence
-	changed, err := f.condition(x, u, &e)
+	changed, err := f.condition(x, u, &e, false)
 	if err != nil {
 		return Update{}, atStep(f.index, err)
 	}
@@ -252,7 +252,7 @@ func (f *Filter) Observe(x []float64, u ...float64) (Update, error) {
 // it to reject outliers, or to choose among candidate observations.
 func (f *Filter) Score(x []float64, u ...float64) (Update, error) {
 	var e evidence
-	if _, err := f.condition(x, u, &e); err != nil {
+	if _, err := f.condition(x, u, &e, false); err != nil {
 		return Update{}, atStep(f.index, err)
 	}
 	return e.update(), nil
@@ -291,9 +291,10 @@ func (f *Filter) checkFeedthrough(u []float64) error {
 	return nil
 }
 
-// condition sets the next belief to the present one given x, and adds to e. It
-// reports false, and sets nothing, if x tells nothing.
-func (f *Filter) condition(x, u []float64, e *evidence) (bool, error) {
+// condition finds the present belief given x, and adds to e. It reports whether
+// that is in the next belief: it is not if x tells nothing, nor need it be if the
+// present one is expendable.
+func (f *Filter) condition(x, u []float64, e *evidence, expendable bool) (bool, error) {
 	count, err := f.count(x, u)
 	if err != nil || count == 0 && !f.waiting {
 		return false, err
@@ -314,7 +315,11 @@ func (f *Filter) condition(x, u []float64, e *evidence) (bool, error) {
 		if s.singular {
 			p.allow(s, x, f.reach)
 		}
-		return true, inPart("emission", s.assimilate(&f.work, f.next(), src, e))
+		dst := src
+		if !expendable {
+			dst = f.next()
+		}
+		return !expendable, inPart("emission", s.assimilate(&f.work, dst, src, e))
 	}
 	if p := f.smallEmission; p != nil && count == len(x) {
 		if done, err := p.update(f.unrolled, f.next(), src, x, &f.step, e); done || err != nil {

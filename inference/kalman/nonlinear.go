@@ -24,9 +24,10 @@ type nonlinearPart struct {
 	// small states, the layers in between would cost more than it does.
 	mean func(dst, z []float64, step ssm.Step)
 
-	constant bool // whether noise is factorised for good
-	noise    factor.Noise
-	result   factor.Image
+	constant    bool // whether noise is factorised for good
+	independent bool // whether the model gives variances in place of covariances
+	noise       factor.Noise
+	result      factor.Image
 }
 
 func newNonlinearParts(m ssm.GaussianModel) (transition, emission *nonlinearPart, err error) {
@@ -42,6 +43,9 @@ func newNonlinearParts(m ssm.GaussianModel) (transition, emission *nonlinearPart
 	if own, ok := m.(*ssm.NonlinearGaussian); ok {
 		s := own.System()
 		transition.mean, emission.mean = s.Transition.Mean, s.Emission.Mean
+	}
+	if i, ok := m.(ssm.IndependentNoise); ok {
+		transition.independent, emission.independent = i.Independent()
 	}
 	var q, r *mat.SymDense
 	if c, ok := m.(ssm.ConstantNoise); ok {
@@ -61,11 +65,19 @@ func (p *nonlinearPart) setUp(cov *mat.SymDense) error {
 	if cov.SymmetricDim() != p.out {
 		return fmt.Errorf("%s: %w: the covariance must be %d×%[3]d", p.name, ssm.ErrShape, p.out)
 	}
-	return p.setNoise(cov.RawSymmetric().Data, cov.RawSymmetric().Stride)
+	return p.checkNoise(p.noise.Factorise(cov.RawSymmetric()))
 }
 
-func (p *nonlinearPart) setNoise(cov []float64, stride int) error {
-	if !p.noise.Factorise(blas64.Symmetric{N: p.out, Stride: stride, Data: cov}) {
+// setNoise takes a row of a population's covariances.
+func (p *nonlinearPart) setNoise(cov []float64) error {
+	if p.independent {
+		return p.checkNoise(p.noise.SetVariances(cov))
+	}
+	return p.checkNoise(p.noise.Factorise(blas64.Symmetric{N: p.out, Stride: p.out, Data: cov}))
+}
+
+func (p *nonlinearPart) checkNoise(valid bool) error {
+	if !valid {
 		return inPart(p.name, ssm.ErrCovariance)
 	}
 	return nil
@@ -86,7 +98,9 @@ func (p *nonlinearPart) newPopulation(size int, withCov bool) population {
 	for i := range size {
 		pop.members = append(pop.members, member{slices.Clip(pop.z.RawRowView(i)), slices.Clip(pop.mean.RawRowView(i))})
 	}
-	if withCov {
+	if withCov && p.independent {
+		pop.cov = mat.NewDense(size, p.out, nil)
+	} else if withCov {
 		pop.cov = mat.NewDense(size, p.out*p.out, nil)
 	}
 	return pop
@@ -129,19 +143,21 @@ type whiteUpdate struct {
 	sensors
 	wrap             ssm.Wrap
 	loadings, extra  factor.Array
-	before, after    factor.Gaussian
+	white            factor.Gaussian
 	miss, deviations []float64
 }
 
 func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *factor.Image, x []float64, e *evidence) error {
 	n, m := src.Rows, len(x)
-	own := im.Sources.Block(0, 0, n, m)
-	u.loadings.SetTranspose(own.General())
+	// Further sources count as noise, unless there are so many sensors that it
+	// is cheaper to estimate them too.
+	own := im.Sources
 	var extra *factor.Array
-	if im.Sources.Rows > n {
-		u.extra = im.Sources.Block(n, 0, im.Sources.Rows-n, m)
+	if own.Rows > n && (m <= own.Rows || slices.Min(own.Weight) < 0) {
+		own, u.extra = own.Block(0, 0, n, m), own.Block(n, 0, own.Rows-n, m)
 		extra = &u.extra
 	}
+	u.loadings.SetTranspose(own.General())
 	u.observed = observedIn(u.observed, x)
 	if !u.set(u.loadings.General(), im.Noise, extra) {
 		return errIndefinite
@@ -151,14 +167,11 @@ func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *f
 	for i, j := range u.observed {
 		u.y[i], u.slack[i] = u.miss[j], math.Abs(x[j])+math.Abs(im.Mean[j])
 	}
-	u.before.SetSources(&src.Array)
-	if u.after.Rows != n {
-		u.after.Reset(n, n)
-	}
-	if err := u.assimilate(work, &u.after, &u.before, e); err != nil {
+	u.white.SetSources(&own)
+	if err := u.assimilate(work, &u.white, &u.white, e); err != nil {
 		return err
 	}
-	factor.Unwhiten(dst, &u.after, src)
+	factor.Unwhiten(dst, &factor.Gaussian{Mean: u.white.Mean, Array: u.white.Block(0, 0, n, n)}, src)
 	if u.singular {
 		u.deviations = factor.Zeros(u.deviations, n)
 		src.Deviations(u.deviations)

@@ -76,7 +76,7 @@ func (b moments) corrected(cross *mat.Dense, from, to moments) moments {
 func TestUnscentedAgreesWithTheTextbook(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const steps = 4
-		n, m := rapid.IntRange(1, 8).Draw(t, "states"), rapid.IntRange(1, 4).Draw(t, "obs")
+		n, m := rapid.IntRange(1, 8).Draw(t, "states"), rapid.IntRange(1, 8).Draw(t, "obs")
 		sigma := rapid.SampledFrom([]kalman.SigmaPoints{
 			{Alpha: 1, Beta: 2}, {Alpha: 1, Kappa: 3 - float64(n)}, {Alpha: 0.1, Beta: 2}, {Alpha: 1}, {Alpha: 2, Beta: 1, Kappa: 1},
 		}).Draw(t, "sigma")
@@ -127,6 +127,33 @@ func TestNoiseThatDependsOnTheState(t *testing.T) {
 		f := must(kalman.NewFilter(must(ssm.NewNonlinearGaussian(s)), kalman.Settings{Method: method}))
 		ok(f.Predict(nil))
 		near(t, "the predicted variance", f.Belief().Covariance(), diagonal(want), 1e-9)
+	}
+}
+
+// variancesOnly gives the diagonal of a model's emission covariance.
+type variancesOnly struct{ ssm.GaussianModel }
+
+func (variancesOnly) Independent() (transition, emission bool) { return false, true }
+
+func (m variancesOnly) EmissionMoments(mean, variances, z *mat.Dense, step ssm.Step) error {
+	rows, k := mean.Dims()
+	cov := mat.NewDense(rows, k*k, nil)
+	err := m.GaussianModel.EmissionMoments(mean, cov, z, step)
+	if variances != nil {
+		variances.Apply(func(i, j int, _ float64) float64 { return cov.At(i, j*k+j) }, variances)
+	}
+	return err
+}
+
+func TestIndependentNoise(t *testing.T) {
+	r := newRandom(1)
+	s := r.wavySystem(2, 7)
+	s.Emission.Cov = diagonal(1, 2, 3, 4, 5, 6, 7)
+	s.Emission.VaryCov = func(dst *mat.SymDense, z []float64, _ ssm.Step) { dst.SetSym(3, 3, math.Exp(z[0])) }
+	model := must(ssm.NewNonlinearGaussian(s))
+	seq := r.sequence(model, 10, 0.2)
+	for _, s := range []kalman.Settings{{Method: kalman.Extended}, {Method: kalman.Unscented}} {
+		nearScalar(t, "the log likelihood", must(kalman.LogLik(variancesOnly{model}, seq, s)), must(kalman.LogLik(opaque{model}, seq, s)), 1e-14)
 	}
 }
 

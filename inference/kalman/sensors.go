@@ -102,8 +102,8 @@ func (s *sensors) set(h blas64.General, noise *factor.Noise, extra *factor.Array
 	return true
 }
 
-// putNoisiestFirst orders correlated sensors by their ratio of signal to noise.
-// Decorrelation subtracts earlier rows from later ones, and the large multiple
+// putNoisiestFirst orders correlated sensors by their ratio of signal to noise,
+// if that differs widely. Decorrelation subtracts earlier rows from later ones, and the large multiple
 // of a precise row would round a noisy one away.
 func (s *sensors) putNoisiestFirst(h blas64.General, noise *factor.Noise) {
 	s.slack, s.variances = factor.Zeros(s.slack, h.Rows), factor.Zeros(s.variances, h.Rows)
@@ -120,10 +120,13 @@ func (s *sensors) putNoisiestFirst(h blas64.General, noise *factor.Noise) {
 			}
 		}
 	}
-	slices.SortStableFunc(s.observed, func(a, b int) int { return cmp.Compare(signal[a], signal[b]) })
+	bySignal := func(a, b int) int { return cmp.Compare(signal[a], signal[b]) }
+	if signal[slices.MaxFunc(s.observed, bySignal)] > 1000*signal[slices.MinFunc(s.observed, bySignal)] {
+		slices.SortStableFunc(s.observed, bySignal)
+	}
 }
 
-// assimilate makes dst, which has the shape of src, the result of conditioning
+// assimilate makes dst, which is src or has its shape, the result of conditioning
 // src on s.y, and adds to e.
 func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *evidence) error {
 	s.noise.Decorrelate(s.y)

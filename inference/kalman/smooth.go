@@ -23,12 +23,7 @@ func Smooth(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Estimate, e
 	if p.filter.linearTransition == nil || p.filter.dims.State < sharedStates || seq.Len() < sharedSteps || parallel.Workers(s.Workers, 2) < 2 {
 		return p.smooth(seq)
 	}
-	c := chains.Get().(*chain)
-	defer chains.Put(c)
-	if err := p.linkShared(seq, c); err != nil {
-		return nil, err
-	}
-	return p.smoothShared()
+	return p.smoothShared(seq)
 }
 
 // smooth returns the smoothed marginals of seq, and keeps nothing.
@@ -41,71 +36,94 @@ func (p *Posterior) smooth(seq ssm.Sequence) (*Estimate, error) {
 	return p.Smoothed()
 }
 
-// linkShared is link on two cores. A plain filter does under half the work of a
-// joint one and has the same beliefs, bit for bit, so the second core runs ahead
-// with it and links the end of the sequence.
-func (p *Posterior) linkShared(seq ssm.Sequence, c *chain) error {
-	first := p.filter
-	if err := first.checkShape(seq); err != nil {
-		return err
-	}
-	p.links = c.resize(seq.Len(), first)
-	split := seq.Len() * 16 / 25
-	return parallel.For(2, 2, func(_, half int) error {
-		if half == 0 {
-			return first.advance(seq, 0, split, func(t int) { p.links[t].set(first) })
-		}
-		plain, err := NewFilter(first.model, first.settings)
-		if err != nil {
-			return err
-		}
-		if err := plain.advance(seq, 0, split, nil); err != nil {
-			return err
-		}
-		second, err := newFilter(first.model, first.settings, true)
-		if err != nil {
-			return err
-		}
-		second.progress, second.reach = plain.progress, plain.reach
-		second.now().Place(0, 0, &plain.now().Array)
-		copy(second.now().Mean, plain.now().Mean)
-		err = second.advance(seq, split, seq.Len(), func(t int) { p.links[t].set(second) })
-		p.logLik = second.LogLik()
-		return err
-	})
+// relay smooths one sequence on two cores. A plain filter does under half the
+// work of a joint one and has the same beliefs, bit for bit. So while one core
+// links the early steps, the other runs ahead with a plain filter, links the late
+// steps and rewinds. The first then finds the moments behind it.
+type relay struct {
+	*Posterior
+	data  ssm.Sequence
+	split int // the first late step
+
+	linked  chan bool // says that the early steps are linked, or is closed
+	reached chan int  // the first step of each rewound batch
 }
 
-// smoothShared is Smoothed on two cores, and uses up the links. One core
-// overwrites what a link says of e′ with the smoothed distribution of e, and the
-// other finds the moments of z from that.
-func (p *Posterior) smoothShared() (e *Estimate, err error) {
-	const batch = 32
-	reached := make(chan int, len(p.links)/batch+1)
-	err = parallel.For(2, 2, func(_, job int) error {
-		var r rewinder
-		if job == 0 {
-			defer close(reached)
-			return r.rewind(p.links, func(t int) error {
-				l := &p.links[t]
-				l.residual.Set(&r.white.Array)
-				if copy(l.gain().Mean, r.white.Mean); t%batch == 0 {
-					reached <- t
-				}
-				return nil
-			})
+const relayBatch = 16
+
+func (p *Posterior) smoothShared(seq ssm.Sequence) (e *Estimate, err error) {
+	if err := p.filter.checkShape(seq); err != nil {
+		return nil, err
+	}
+	c := chains.Get().(*chain)
+	defer chains.Put(c)
+	p.links = c.resize(seq.Len(), p.filter)
+	r := relay{p, seq, seq.Len() * 7 / 10, make(chan bool, 1), make(chan int, seq.Len()/relayBatch+1)}
+	err = parallel.For(2, 2, func(_, core int) (err error) {
+		if core == 1 {
+			return r.lead()
 		}
-		e = p.newEstimate(p.filter.dims.State)
-		for from := range reached {
-			for t := from; t < min(from+batch, len(p.links)); t++ {
-				l := &p.links[t]
-				r.white = factor.Gaussian{Mean: l.gain().Mean, Array: l.residual}
-				e.set(t, r.state(l), &r.work)
-			}
-		}
-		return nil
+		e, err = r.follow()
+		return err
 	})
 	if err != nil {
 		return nil, err
+	}
+	e.LogLik = p.logLik
+	return e, nil
+}
+
+// lead overwrites what each link says of e′ with the smoothed distribution of e.
+func (r *relay) lead() error {
+	defer close(r.reached)
+	plain, err := NewFilter(r.filter.model, r.filter.settings)
+	if err != nil {
+		return err
+	}
+	if err := plain.advance(r.data, 0, r.split, nil); err != nil {
+		return err
+	}
+	f, err := newFilter(plain.model, plain.settings, true)
+	if err != nil {
+		return err
+	}
+	f.progress, f.reach = plain.progress, plain.reach
+	f.now().Place(0, 0, &plain.now().Array)
+	copy(f.now().Mean, plain.now().Mean)
+	if err := f.advance(r.data, r.split, len(r.links), func(t int) { r.links[t].set(f) }); err != nil {
+		return err
+	}
+	r.logLik = f.LogLik()
+
+	var back rewinder
+	return back.rewind(r.links, func(t int) error {
+		l := &r.links[t]
+		l.residual.Set(&back.white.Array)
+		if copy(l.gain().Mean, back.white.Mean); t%relayBatch == 0 {
+			r.reached <- t
+		}
+		if t == r.split && !<-r.linked {
+			return errNotFinite // the other core's error comes first
+		}
+		return nil
+	})
+}
+
+func (r *relay) follow() (*Estimate, error) {
+	defer close(r.linked)
+	f := r.filter
+	if err := f.advance(r.data, 0, r.split, func(t int) { r.links[t].set(f) }); err != nil {
+		return nil, err
+	}
+	r.linked <- true
+	e := &Estimate{Marginals: newMarginals(len(r.links), f.dims.State)}
+	var back rewinder
+	for from := range r.reached {
+		for t := from; t < min(from+relayBatch, len(r.links)); t++ {
+			l := &r.links[t]
+			back.white = factor.Gaussian{Mean: l.gain().Mean, Array: l.residual}
+			e.set(t, back.state(l), &back.work)
+		}
 	}
 	return e, nil
 }

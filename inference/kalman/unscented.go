@@ -55,7 +55,7 @@ func (p *unscentedPart) averageNoise() error {
 			p.average[j] += outer * (v - centre[j])
 		}
 	}
-	return p.setNoise(p.average, p.out)
+	return p.setNoise(p.average)
 }
 
 func (p *unscentedPart) image(work *factor.Work, g *factor.Gaussian, step *ssm.Step) (*factor.Image, error) {

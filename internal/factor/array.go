@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/blas/blas64"
+
+	"github.com/latent/latent/internal/kernel"
 )
 
 // Pad rounds a number of columns up to whole vectors.
@@ -154,7 +156,11 @@ func (a *Array) PinTriangle(scales []float64) {
 // of the sources that give it.
 func (a *Array) Whiten(v []float64) {
 	for k := range a.Rows {
-		source, row := v[k], a.Row(k)[:len(v)]
+		source, row := v[k], a.Data[k*a.Stride:][:len(v)]
+		if len(v)-k > 6*Lanes {
+			kernel.AddScaled(v[k+1:], -source, row[k+1:])
+			continue
+		}
 		for j := k + 1; j < len(v); j++ {
 			v[j] -= source * row[j]
 		}

@@ -57,6 +57,21 @@ func (n *Noise) Factorise(cov blas64.Symmetric) bool {
 	return true
 }
 
+// SetVariances makes n diagonal. It returns false unless they are finite and
+// none is negative.
+func (n *Noise) SetVariances(variances []float64) bool {
+	if size := len(variances); !n.Diagonal || n.Rows != size {
+		n.ResetTriangle(size, size)
+	}
+	n.Diagonal, n.given = true, n.given[:0]
+	for i, v := range variances {
+		if n.Weight[i] = 0; v >= underflow {
+			n.Weight[i] = v
+		}
+	}
+	return Finite(variances) && slices.Min(variances) >= 0
+}
+
 // correlate scales the given matrix to a unit diagonal, and finishes the job if
 // there is nothing else in it.
 func (n *Noise) correlate() bool {
@@ -149,6 +164,10 @@ func (n *Noise) Select(from *Noise, extra *Array, variables []int) bool {
 		}
 		return true
 	}
+	if extra == nil && size == rows && slices.IsSorted(variables) {
+		n.Set(&from.Array)
+		return true
+	}
 	n.ResetTriangle(size, size)
 	if extra != nil {
 		rows += extra.Rows
@@ -182,7 +201,13 @@ func (n *Noise) DecorrelateRows(a *Array) {
 	if n.Diagonal {
 		return
 	}
-	for i := range n.Rows {
+	earlier := sized(&n.rest, a.Stride)
+	for i := 1; i < n.Rows; i++ {
+		if n.Weight[i] != 0 {
+			multiply(earlier, 0, n.Data[i:], 0, n.Stride, a.Data, a.Stride, 1, i, a.Stride, 0)
+			addScaled(a.Data[i*a.Stride:][:a.Stride], -1, earlier)
+			continue
+		}
 		row := a.Row(i)
 		for j, sum := range row {
 			scale := math.Abs(sum)
@@ -190,10 +215,7 @@ func (n *Noise) DecorrelateRows(a *Array) {
 				term := n.Data[k*n.Stride+i] * a.Data[k*a.Stride+j]
 				sum, scale = sum-term, scale+math.Abs(term)
 			}
-			if n.Weight[i] == 0 {
-				sum = Snap(sum, scale)
-			}
-			row[j] = sum
+			row[j] = Snap(sum, scale)
 		}
 	}
 }

@@ -68,13 +68,15 @@ func (w *Work) CollectJoint(dst *Gaussian, residual *Array, im *Image) bool {
 	return ok
 }
 
-// Assimilate makes dst the result of conditioning src on independent scalar
+// Assimilate makes dst, which may be src, the result of conditioning src on independent scalar
 // observations, y[i] = (row i of sensors)·z plus noise with that row's weight as
 // its variance. It replaces y[i] by its error given the earlier ones, and sets
 // variances[i] to the variance of that. It passes over an observation whose
 // variance is zero, and reports whether the result is finite.
 func (w *Work) Assimilate(dst, src *Gaussian, sensors *Array, y, variances []float64) bool {
-	dst.Set(src)
+	if dst != src {
+		dst.Set(src)
+	}
 	for i, noise := range sensors.Weight {
 		h := sensors.Data[i*sensors.Stride:][:Pad(dst.Rows)]
 		y[i] -= dot(h, dst.Mean)
