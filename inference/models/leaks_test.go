@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"testing"
@@ -18,16 +19,16 @@ import (
 	"github.com/latent/latent/ssm/neural"
 )
 
-// edited is a posterior that is given a changed batch.
+// edited is a bound that is given a changed batch.
 type edited struct {
-	inference.Posterior
+	inference.Bound
 	edit func(g *nn.Graph, b *inference.Batch)
 }
 
-func (q edited) Sample(g *nn.Graph, gen *neural.Model, b *inference.Batch) inference.Trajectory {
+func (e edited) Estimate(g *nn.Graph, gen *neural.Model, q inference.Posterior, b *inference.Batch) inference.Estimate {
 	changed := *b
-	q.edit(g, &changed)
-	return q.Posterior.Sample(g, gen, &changed)
+	e.edit(g, &changed)
+	return e.Bound.Estimate(g, gen, q, &changed)
 }
 
 // editSequences replaces each sequence of a batch but the mask.
@@ -35,17 +36,17 @@ func editSequences(b *inference.Batch, f func(*op.Node) *op.Node) {
 	b.X, b.Features, b.U = f(b.X), f(b.Features), f(b.U)
 }
 
-func (c trained) with(t *testing.T, q inference.Posterior) *inference.Smoother {
+func (c trained) editing(t *testing.T, edit func(*nn.Graph, *inference.Batch)) *inference.Smoother {
 	m := *c.model
-	m.Posterior = q
+	m.Bound = edited{cmp.Or[inference.Bound](m.Bound, inference.ELBO{}), edit}
 	return must(inference.NewSmoother(&m, nn.Runtime{}))(t)
 }
 
 func (c trained) ignoresPadding(t *testing.T) {
-	filled := c.with(t, edited{c.model.Posterior, func(g *nn.Graph, b *inference.Batch) {
+	filled := c.editing(t, func(g *nn.Graph, b *inference.Batch) {
 		live := op.Unsqueeze(op.StepMask(b.Lengths, b.Steps), -1)
 		editSequences(b, func(x *op.Node) *op.Node { return op.Select(live, x, g.Full(7)) })
-	}})
+	})
 	if got, want := c.bounds(t, filled), c.bounds(t, c.smoother); !floats.EqualApprox(got, want, 1e-6) {
 		t.Errorf("with sevens as padding the bounds are %v, want %v", got, want)
 	}
@@ -55,13 +56,13 @@ func (c trained) ignoresPadding(t *testing.T) {
 func (c trained) scoresAsUnpadded(t *testing.T) {
 	const steps, draws = 5, 1024
 	cut := func(x *op.Node) *op.Node { return op.Slice(x, 0, 0, steps) }
-	unpadded := c.with(t, edited{c.model.Posterior, func(_ *nn.Graph, b *inference.Batch) {
+	unpadded := c.editing(t, func(_ *nn.Graph, b *inference.Batch) {
 		if b.Steps == steps {
 			t.Error("the batch has no padding")
 		}
 		editSequences(b, cut)
 		b.Steps, b.Lengths, b.Mask = steps, nil, cut(b.Mask)
-	}})
+	})
 	seq := c.simulate(1, steps, 3)[0]
 	seq.X.Set(1, 1, math.NaN())
 	copies := slices.Repeat(ssm.Sequences{seq}, draws)
@@ -87,7 +88,7 @@ func (fromPrior) Propose(_ *nn.Graph, at inference.Position) dist.Distribution {
 // must leave what the model predicts for that step, and before, as it was.
 func (c trained) doesNotPeek(t *testing.T) {
 	const steps, changed = 6, 3
-	s := c.with(t, fromPrior{})
+	s := must(inference.NewSmoother(&inference.Model{Generative: c.model.Generative, Posterior: fromPrior{}}, nn.Runtime{}))(t)
 	seq := c.simulate(1, steps, 3)[0]
 	predict := func() *mat.Dense { return must(s.Reconstruct(seq, 1, sampling.NewStream(1)))(t) }
 	same := func(a, b *mat.Dense, from, to int) bool {

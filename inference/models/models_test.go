@@ -17,6 +17,7 @@ import (
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/neural"
 )
 
 type family struct {
@@ -51,6 +52,15 @@ var families = []family{
 	}},
 	{name: "DVBF", build: func(d ssm.Dims) *inference.Model { return models.NewDVBF(models.DVBFConfig{Dims: d}) }},
 	{name: "DVBF_fusion", build: func(d ssm.Dims) *inference.Model { return models.NewDVBF(models.DVBFConfig{Dims: d, Fusion: true}) }},
+	{name: "DVBF_bayesian", build: func(d ssm.Dims) *inference.Model {
+		return models.NewDVBF(models.DVBFConfig{Dims: d, Transition: neural.LocallyLinearConfig{MixedNoise: true, Bayesian: true}})
+	}},
+	{name: "ANS", build: func(d ssm.Dims) *inference.Model {
+		return models.NewANS(models.ANSConfig{
+			Dims: d, Hidden: width, Particles: 2,
+			Proposal: inference.SmoothingConfig{Encoder: width, Hidden: width}, Backward: inference.BackwardConfig{Encoder: width, Hidden: width},
+		})
+	}},
 	{name: "STORN", build: func(d ssm.Dims) *inference.Model { return models.NewSTORN(recurrent(d)) }},
 	{name: "VRNN", build: func(d ssm.Dims) *inference.Model { return models.NewVRNN(recurrent(d)) }},
 	{name: "SRNN", build: func(d ssm.Dims) *inference.Model { return models.NewSRNN(recurrent(d)) }},

@@ -40,7 +40,7 @@ func newLDS(c PLDSConfig, embedding ...int) *inference.Model {
 	}
 	// The emission can rotate the state, so diagonal noise is no restriction.
 	initial, transition := neural.NewInitial(d), neural.Residual{Leak: 0.1, Network: dist.Network{
-		Net:  nn.Scaled{Layer: nn.NewLinear(neural.TransitionIn(d), d.State), Factor: 0.1},
+		Net:  nn.Scaled{Layer: nn.NewLinear(neural.TransitionIn(d), d.State).Zero(), Factor: 0.5},
 		Head: dist.NewSharedScale(d.State, dist.Scales{Min: 0.01, Start: 0.3}),
 	}}
 	m := &inference.Model{
