@@ -153,18 +153,24 @@ func TestWrongPosteriorStaysBelow(t *testing.T) {
 	}
 }
 
-// The estimate of the likelihood itself has no bias, whatever the resampler.
+// checkUnbiased checks that the exponential of a bound's estimate has the likelihood as its mean.
+func (s solvedSequence) checkUnbiased(t *testing.T, q inference.Posterior, bound inference.Bound) {
+	t.Helper()
+	const n = 4096
+	smoother := succeed(inference.NewSmoother(&inference.Model{Generative: s.gen, Posterior: q, Bound: bound}, nn.Runtime{}))
+	ratios := succeed(smoother.Bound(t.Context(), slices.Repeat(ssm.Sequences{s.seq}, n), 1, sampling.NewStream(3)))
+	for i, v := range ratios {
+		ratios[i] = math.Exp(v - s.logLik)
+	}
+	if mean, deviation := stat.MeanStdDev(ratios, nil); math.Abs(mean-1) > 3.5*stat.StdErr(deviation, n) {
+		t.Errorf("%+v: the mean ratio to the likelihood is %g ± %g", bound, mean, stat.StdErr(deviation, n))
+	}
+}
+
 func TestFIVOIsUnbiased(t *testing.T) {
 	s := newSolvedSequence(7)
 	for r := sampling.Systematic; r <= sampling.Categorical; r++ {
-		m := &inference.Model{Generative: s.gen, Posterior: tabulatedPosterior{s.exact.rows, 1.3}, Bound: inference.FIVO{Particles: 4, Resampler: r, Threshold: 0.8}}
-		ratios := succeed(succeed(inference.NewSmoother(m, nn.Runtime{})).Bound(t.Context(), slices.Repeat(ssm.Sequences{s.seq}, 4096), 1, sampling.NewStream(3)))
-		for i, v := range ratios {
-			ratios[i] = math.Exp(v - s.logLik)
-		}
-		if mean, deviation := stat.MeanStdDev(ratios, nil); math.Abs(mean-1) > 3.5*deviation/64 {
-			t.Errorf("%v: the mean ratio to the likelihood is %g ± %g", r, mean, deviation/64)
-		}
+		s.checkUnbiased(t, tabulatedPosterior{s.exact.rows, 1.3}, inference.FIVO{Particles: 4, Resampler: r, Threshold: 0.8})
 	}
 }
 

@@ -1,9 +1,12 @@
 package inference
 
 import (
+	"fmt"
+
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
 	"github.com/latent/latent/ssm/neural"
 )
 
@@ -22,6 +25,8 @@ type Filtering struct {
 	First dist.Network
 	// Next gets the inputs of [EncoderIn] at its own step as the encoding.
 	Next Combiner
+	// Feedthrough is that of the model. Without it no control is read before it is applied.
+	Feedthrough bool
 }
 
 // Sample implements [Posterior].
@@ -31,8 +36,11 @@ func (q *Filtering) Sample(g *nn.Graph, gen *neural.Model, b *Batch) Trajectory 
 
 // Encode implements [Proposer].
 func (q *Filtering) Encode(g *nn.Graph, b *Batch) op.Nodes {
-	inputs := op.Nodes{b.Features, b.Missing(), b.U}
-	return append(op.Nodes{q.Peek.encode(g, b, inputs)}, inputs...)
+	missing, own, applied := b.Missing(), b.U, b.U
+	if b.U != nil && !q.Feedthrough {
+		own, applied = nil, op.Mask(op.Unsqueeze(op.StepMask(g.Full(float64(q.Peek.Steps-1), 1), b.Steps), -1), b.U)
+	}
+	return op.Nodes{q.Peek.encode(g, b, op.Nodes{b.Features, missing, applied}), b.Features, missing, own}
 }
 
 // Propose implements [Proposer].
@@ -45,26 +53,40 @@ func (q *Filtering) Propose(g *nn.Graph, at Position) dist.Distribution {
 }
 
 // Fusion is the combiner of a fusion DVBF (thesis equation 4.21): the product of
-// two diagonal Gaussians over the state, a prediction and a measurement.
+// two Gaussians over the state, a prediction and a measurement.
 type Fusion struct {
+	// Prediction reads the prior's mean, and gives the covariance about it, which is
+	// apart from the prior's own. The mean that it gives is not used.
+	Prediction dist.Network
 	// Measurement reads the encoding of a [Filtering] posterior. Its precision is
 	// multiplied by the share of the entries that are observed.
 	Measurement dist.Network
-	// Prediction reads the prior's mean, and gives the raw scales of the
-	// prediction, which has that mean. They are apart from the prior's own.
-	Prediction nn.Layer
-	Scales     dist.Scales
 }
 
 // Combine implements [Combiner].
 func (c Fusion) Combine(g *nn.Graph, at Position) dist.Distribution {
-	mean := at.Prior.Drawn.Mean()
-	measured := c.Measurement.Given(g, at.Encoding...).(dist.Normal)
-	scale := c.Scales.Apply(c.Prediction.Apply(g, mean))
-	odds := op.Square(op.Div(scale, measured.Scale))
-	if missing := at.Encoding[1]; missing != nil {
-		odds = op.Mul(odds, op.Unsqueeze(op.Affine(op.Mean(missing, -1), -1, 1), -1))
+	if at.Prior.State != nil {
+		panic(fmt.Errorf("%w: fusion needs a transition that draws the state itself", ssm.ErrCapability))
 	}
-	total := op.Affine(odds, 1, 1)
-	return dist.Normal{Loc: op.Lerp(mean, measured.Loc, op.Div(odds, total)), Scale: op.Div(scale, op.Sqrt(total))}
+	mean, seen := at.Prior.Drawn.Mean(), g.Full(1, 1, 1)
+	if missing := at.Encoding[1]; missing != nil {
+		seen = op.Unsqueeze(op.Affine(op.Mean(missing, -1), -1, 1), -1)
+	}
+	predicted, measured := c.Prediction.Given(g, mean), c.Measurement.Given(g, at.Encoding...)
+	p, diagonal := predicted.(dist.Normal)
+	if m, ok := measured.(dist.Normal); ok && diagonal {
+		odds := op.Mul(seen, op.Square(op.Div(p.Scale, m.Scale)))
+		total := op.Affine(odds, 1, 1)
+		return dist.Normal{Loc: op.Lerp(mean, m.Loc, op.Div(odds, total)), Scale: op.Div(p.Scale, op.Sqrt(total))}
+	}
+	evidence := op.Mul(op.Unsqueeze(seen, -1), precisionOf(g, measured))
+	lower := op.CholeskyOfInverse(op.Add(precisionOf(g, predicted), evidence))
+	pull := op.MatVec(evidence, op.Sub(measured.Mean(), mean))
+	return dist.FullNormal{Loc: op.Add(mean, op.MatVec(lower, op.MatVec(op.Transpose(lower), pull))), Lower: lower}
+}
+
+func precisionOf(g *nn.Graph, d dist.Distribution) *op.Node {
+	mean, lower := dist.Moments(d)
+	whiten := op.SolveLower(lower, op.Diag(g.Full(1, op.Dim(mean, -1))))
+	return op.BatchMatMul(op.Transpose(whiten), whiten)
 }

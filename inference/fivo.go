@@ -85,9 +85,13 @@ func (f FIVO) resample(g *nn.Graph, logWeights *op.Node) (ancestors, resampled *
 func proposerOf(q Posterior) Proposer {
 	stepwise, ok := q.(Proposer)
 	if !ok {
-		panic(fmt.Errorf("%w: particles need a posterior that goes step by step, which a %T does not", ssm.ErrCapability, q))
+		panic(errNotStepwise(q))
 	}
 	return stepwise
+}
+
+func errNotStepwise(q Posterior) error {
+	return fmt.Errorf("%w: particles need a posterior that goes step by step, which a %T does not", ssm.ErrCapability, q)
 }
 
 // sweepOptions extend a filter's sweep.

@@ -53,6 +53,8 @@ type roller struct {
 	gen    *neural.Model
 	q      Proposer
 	copies int
+	// simulate draws the observations in place of reading them.
+	simulate bool
 	// record gets a step's draws, and the carries and inputs that were given to run.
 	record func(m move, carry, in op.Nodes) record
 
@@ -61,9 +63,9 @@ type roller struct {
 
 // move is one step's draws, with a row for each copy of each sequence.
 type move struct {
-	at           Position
-	proposal     dist.Distribution
-	drawn, state *op.Node
+	at                     Position
+	proposal               dist.Distribution
+	drawn, state, observed *op.Node
 	// logLik is ln p(x | z), and logRatio is ln q - ln p of drawn.
 	logLik, logRatio *op.Node
 	// detached returns the proposal again, with no gradient to earlier steps.
@@ -86,15 +88,12 @@ const (
 )
 
 // run returns record's last carries and its outputs at all steps. carry has a
-// row for each copy, and inputs (each T×B×…) one for each sequence.
+// row for each copy, and inputs (each T×B×…) keep their one row for each sequence.
 func (r roller) run(b *Batch, carry, inputs op.Nodes) (final, outputs op.Nodes) {
 	own, encodings := len(carry), recordInputs+len(inputs)
-	inputs = slices.Concat(inputs, r.q.Encode(r.g, b))
-	for i, seq := range inputs {
-		inputs[i] = repeatRows(seq, 1, r.copies)
-	}
+	encoded := mapNodes(r.q.Encode(r.g, b), func(seq *op.Node) *op.Node { return repeatRows(seq, 1, r.copies) })
 	b = b.Repeat(r.copies)
-	r.rows, inputs = b.Rows, append(op.Nodes{b.X, b.Mask, b.U}, inputs...)
+	r.rows, inputs = b.Rows, slices.Concat(op.Nodes{b.X, b.Mask, b.U}, inputs, encoded)
 	first, rest := make(op.Nodes, len(inputs)), make(op.Nodes, len(inputs))
 	for i, seq := range inputs {
 		if seq != nil {
@@ -160,7 +159,10 @@ func (r roller) draw(at Position, in op.Nodes) (m move, passed op.Nodes) {
 	x, mask := in[observationInput], in[maskInput]
 	emission := r.gen.Emission.Emit(r.g, m.state, r.gen.Emitting(r.rows, in[controlInput]))
 	r.expect("emission", emission.Mean(), r.gen.Dims.Obs)
-	m.logLik = emission.LogProb(x, mask)
+	if r.simulate {
+		x, mask = emission.Sample(r.g), nil
+	}
+	m.observed, m.logLik = x, emission.LogProb(x, mask)
 	if !r.gen.Dims.Feedback {
 		return m, op.Nodes{m.state}
 	}

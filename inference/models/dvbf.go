@@ -40,6 +40,8 @@ func NewDVBF(c DVBFConfig) *inference.Model {
 		Peek:  inference.Peek{Cell: inference.NewEncoderCell(d, encoder), Steps: cmp.Or(c.Horizon, 3)},
 		First: dist.NewNetwork(nn.In{encoder}, dist.NormalHead{N: d.State}, nn.Identity),
 		Next:  residualCombiner(d, hidden, transition.Noise),
+
+		Feedthrough: d.Feedthrough,
 	}
 	if c.Fusion {
 		q.Next = fusionCombiner(d, hidden, transition.Noise)
@@ -73,9 +75,9 @@ func residualCombiner(d ssm.Dims, hidden int, noise float64) inference.Correctio
 }
 
 func fusionCombiner(d ssm.Dims, hidden int, noise float64) inference.Fusion {
-	head := dist.NormalHead{N: d.State}
+	predicted, measured := dist.FullIfSmall.Head(d.State, dist.Scales{Start: noise}), dist.FullIfSmall.Head(d.State, dist.Scales{Start: 10 * noise})
 	return inference.Fusion{
-		Measurement: dist.Network{Net: stepNetwork(d, nil, hidden, head.Inputs()), Head: head},
-		Prediction:  nn.NewLinear(nn.In{d.State}, d.State),
+		Prediction:  dist.Network{Net: nn.Scaled{Layer: nn.NewLinear(nn.In{d.State}, predicted.Inputs()), Factor: 0.1}, Head: predicted},
+		Measurement: dist.Network{Net: stepNetwork(d, nil, hidden, measured.Inputs()), Head: measured},
 	}
 }

@@ -101,7 +101,7 @@ type drawnBases struct {
 func (p drawnBases) Next(g *nn.Graph, z *op.Node, step Step) Prior {
 	shares := op.Softmax(p.Mixer.Apply(g, z, step.Control, step.Observed), -1)
 	m := op.Reshape(op.MatMul(shares, op.Reshape(p.bases, op.Dim(p.bases, 0), -1)), step.Rows, op.Dim(z, -1), -1)
-	moved := func(v *op.Node) *op.Node { return op.Add(z, op.Squeeze(op.BatchMatMul(m, op.Unsqueeze(v, -1)), -1)) }
+	moved := func(v *op.Node) *op.Node { return op.Add(z, op.MatVec(m, v)) }
 	v := op.Concat(-1, z, step.Control, step.Observed)
 	if noise := op.Dim(m, -1) - op.Dim(v, -1); noise > 0 {
 		return Prior{
