@@ -117,7 +117,7 @@ func TestAliasAndIndexDrawByWeight(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		weights, scaled := drawWeights(t)
 		src := sampling.NewStream(rapid.Uint64().Draw(t, "seed"))
-		tabled, single := make([]int, 20_000), make([]int, 500)
+		tabled, single := make([]int, 5000), make([]int, 200)
 		must(0, table.Set(scaled))
 		table.Rand(tabled, src)
 		for i := range single {

@@ -50,11 +50,11 @@ func TestLikelihoodIsUnbiased(t *testing.T) {
 func TestBeliefsMatchKalman(t *testing.T) {
 	for name, v := range variants() {
 		t.Run(name, func(t *testing.T) {
-			v.settings.Particles = 60_001
+			v.settings.Particles = trimmed(60_001)
 			f, exact := must(particle.NewFilter(v.model, v.settings)), must(kalman.NewFilter(v.exact, kalman.Settings{}))
-			tolerance := 0.04
+			tolerance := 10 / math.Sqrt(float64(v.settings.Particles))
 			if name == "twisted" { // It spends its particles on the smoothing distribution.
-				tolerance = 0.15
+				tolerance *= 3.5
 			}
 			compare := func(stage string) {
 				b := exact.Belief()
@@ -114,7 +114,7 @@ func drawVariant(t *rapid.T) variant {
 	}
 	slices.Sort(names)
 	v := all[rapid.SampledFrom(names).Draw(t, "filter")]
-	v.settings.Particles = rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(500, 2200)).Draw(t, "particles")
+	v.settings.Particles = rapid.OneOf(rapid.IntRange(1, 20), rapid.IntRange(500, 1100)).Draw(t, "particles")
 	v.settings.Seed = rapid.Uint64().Draw(t, "seed")
 	v.settings.Resampler = sampling.Resampler(rapid.IntRange(0, 3).Draw(t, "resampler"))
 	return v

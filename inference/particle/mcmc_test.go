@@ -59,6 +59,25 @@ func TestConditionalFilterKeepsTheSmoothingDistribution(t *testing.T) {
 	}
 }
 
+// The state is 0 or 1 and never changes, and the two observations favour opposite values
+// equally. Systematic resampling, or a slip in the weights, would tilt the chain.
+func TestConditionalFilterIsExactOnTwoStates(t *testing.T) {
+	model := must(ssm.NewFuncModel(ssm.Funcs{
+		Dims:            ssm.Dims{State: 1, Obs: 1},
+		Initial:         func(dst []float64, _ ssm.Step, src *sampling.Stream) { dst[0] = float64(src.IntN(2)) },
+		Transition:      func(dst, z []float64, _ ssm.Step, _ *sampling.Stream) { dst[0] = z[0] },
+		EmissionLogProb: func(x, z []float64, _ ssm.Step) float64 { return x[0] * z[0] },
+	}))
+	chain, src := must(particle.NewConditional(series(1.5, -1.5), particle.Settings{Particles: 3})), sampling.NewStream(1)
+	values := make([]float64, trimmed(80_000))
+	var path *mat.Dense
+	for i := range values {
+		path = must(chain.Sample(t.Context(), model, path, src))
+		values[i] = path.At(0, 0)
+	}
+	recovers(t, "the chance of 1", [][]float64{values}, 0.5, 0.005)
+}
+
 // persistence is the family of drift with an unknown a, whose prior is N(0, 1).
 func persistence() particle.Family {
 	return particle.Family{

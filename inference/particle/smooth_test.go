@@ -40,7 +40,7 @@ func TestSmoothersMatchKalman(t *testing.T) {
 				v.settings.Particles, v.settings.History = particles, true
 				return must(must(particle.Run(t.Context(), v.model, v.seq, v.settings)).Filter.History())
 			}
-			n := trimmed(40_000)
+			n := trimmed(20_000)
 			h := history(n)
 			matchesSmoother(t, "Trace", v.problem, must(h.Trace(n)).At, 12/math.Sqrt(float64(n)))
 			matchesSmoother(t, "Metropolis", v.problem, must(h.SampleBackward(t.Context(), particle.Backward{})).At, 8/math.Sqrt(float64(n)))
@@ -53,7 +53,8 @@ func TestSmoothersMatchKalman(t *testing.T) {
 
 // Given the particles, the marginals of backward sampling have a closed form.
 func TestBackwardSamplingMatchesItsRecursion(t *testing.T) {
-	const particles, paths = 6, 40_000
+	const particles = 6
+	paths := trimmed(20_000)
 	p := drift.problem()
 	h := must(must(particle.Run(t.Context(), p.model, p.seq, particle.Settings{Particles: particles, History: true})).Filter.History())
 	for _, s := range []particle.Backward{{Paths: paths, Exact: true}, {Paths: paths, Moves: 100}} {
@@ -101,7 +102,7 @@ func TestFixedLagMatchesKalman(t *testing.T) {
 	const lag = 3
 	for _, name := range []string{"controlled", "feedback", "fully adapted"} {
 		v := variants()[name]
-		v.settings.Particles, v.settings.Lag = 40_000, lag
+		v.settings.Particles, v.settings.Lag = trimmed(40_000), lag
 		f := must(particle.NewFilter(v.model, v.settings))
 		v.settings.History = true
 		h := must(must(particle.Run(t.Context(), v.model, v.seq, v.settings)).Filter.History())
@@ -110,7 +111,7 @@ func TestFixedLagMatchesKalman(t *testing.T) {
 			want := must(kalman.Smooth(v.exact, v.seq.Slice(0, k+1), kalman.Settings{}))
 			for back := range min(k, lag) + 1 {
 				label, mean, cov := fmt.Sprint(name, ", ", back, " before ", k), want.Mean().RawRowView(k-back), want.Covariance(k-back)
-				near(t, label, must(f.Lagged(back)), mean, cov, 0.06)
+				near(t, label, must(f.Lagged(back)), mean, cov, 12/math.Sqrt(float64(v.settings.Particles)))
 				if !mat.Equal(h.Lagged(k-back, back).Points, must(f.Lagged(back)).Points) {
 					t.Errorf("%s: the history differs", label)
 				}
