@@ -28,8 +28,8 @@ type Sum struct{}
 
 // Aggregate implements [Aggregation].
 func (Sum) Aggregate(_ *nn.Graph, b Batch) *op.Node {
-	if w := b.column(); w != nil {
-		return op.Sum(op.Mul(w, op.Mask(w, b.Particles)), across)
+	if b.Weights != nil {
+		return op.WeightedSum(b.Weights, b.cleared())
 	}
 	return op.Sum(b.Particles, across)
 }
@@ -64,10 +64,13 @@ type LogSumExp struct{}
 
 // Aggregate implements [Aggregation].
 func (LogSumExp) Aggregate(g *nn.Graph, b Batch) *op.Node {
-	if w := b.column(); w != nil {
-		b = b.With(op.Add(b.Particles, op.Log(op.Select(w, w, g.Full(1)))))
+	if b.Weights == nil {
+		return op.LogSumExp(b.Particles, across)
 	}
-	return op.LogSumExp(b.padded(math.Inf(-1)), across)
+	// The weights multiply the exponentials: their logarithms would be lost beside large particles.
+	top := op.StopGradient(Max{}.Aggregate(g, b))
+	exps := op.Exp(op.Mask(b.column(), op.Sub(b.Particles, forAll(top))))
+	return op.Add(op.Log(op.WeightedSum(b.Weights, exps)), top)
 }
 
 // LogMeanExp is [LogSumExp] less ln Σ w, so it does not drift with the size of
@@ -92,6 +95,7 @@ type Isomorphic struct {
 
 // Aggregate implements [Aggregation].
 func (a Isomorphic) Aggregate(g *nn.Graph, b Batch) *op.Node {
+	need(a.G != nil && a.Inverse != nil, "a sum-isomorphic aggregation needs g and its inverse")
 	return a.G.Apply(g, Sum{}.Aggregate(g, b.With(PerParticle{a.Inverse}.Combine(g, b))))
 }
 

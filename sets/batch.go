@@ -19,10 +19,13 @@ type Batch struct {
 	// Weights (…×P) says how many times each particle counts; none is negative. A
 	// particle of weight zero is padding, and may hold anything. Nil means all ones.
 	Weights *op.Node
+
+	// safe, if it is Particles, says that their padding is finite already.
+	safe *op.Node
 }
 
 // With returns other particles (…×P×D') with the same weights.
-func (b Batch) With(particles *op.Node) Batch { return Batch{particles, b.Weights} }
+func (b Batch) With(particles *op.Node) Batch { return Batch{Particles: particles, Weights: b.Weights} }
 
 // The axis of the particles.
 const across = -2
@@ -41,6 +44,20 @@ func (b Batch) column() *op.Node {
 // total returns each population's weight (…×1). The batch has weights.
 func (b Batch) total() *op.Node { return op.Sum(b.column(), across) }
 
+// cleared returns the particles with finite padding.
+func (b Batch) cleared() *op.Node {
+	if w := b.column(); b.safe != b.Particles {
+		return op.Mask(w, b.Particles)
+	}
+	return b.Particles
+}
+
+// reweighted returns the cleared particles with other weights.
+func (b Batch) reweighted(weights *op.Node) Batch {
+	particles := b.cleared()
+	return Batch{particles, weights, particles}
+}
+
 // padded returns the particles with x in the place of the padding.
 func (b Batch) padded(x float64) *op.Node {
 	if b.Weights == nil {
@@ -55,7 +72,14 @@ func (b Batch) inhabited() Batch {
 	if b.Weights == nil {
 		return b
 	}
-	return Batch{op.Mask(b.column(), b.Particles), op.Select(b.total(), b.Weights, op.Full(b.Weights, 1))}
+	return b.reweighted(op.Select(b.total(), b.Weights, op.Full(b.Weights, 1)))
+}
+
+// need panics unless a part is complete.
+func need(ok bool, message string) {
+	if !ok {
+		panic(fmt.Errorf("%w: %s", ssm.ErrSettings, message))
+	}
 }
 
 func emptyError(what string) error { return fmt.Errorf("%w, so it has no %s", ErrEmpty, what) }

@@ -64,16 +64,14 @@ func (d *DeepSet) Apply(g *nn.Graph, x ...*op.Node) *op.Node {
 	case 1:
 		return d.Aggregate(g, Batch{Particles: x[0]})
 	case 2:
-		return d.Aggregate(g, Batch{x[0], x[1]})
+		return d.Aggregate(g, Batch{Particles: x[0], Weights: x[1]})
 	}
 	panic(fmt.Errorf("%w: a Deep Set takes particles and their weights, not %d inputs", ssm.ErrShape, len(x)))
 }
 
 // Aggregate implements [Aggregation].
 func (d *DeepSet) Aggregate(g *nn.Graph, b Batch) *op.Node {
-	if d.Aggregation == nil {
-		panic(fmt.Errorf("%w: a Deep Set needs an aggregation", ssm.ErrSettings))
-	}
+	need(d.Aggregation != nil, "a Deep Set needs an aggregation")
 	if d.Embed != nil {
 		b = b.With(PerParticle{d.Embed}.Combine(g, b))
 	}

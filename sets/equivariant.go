@@ -1,8 +1,11 @@
 package sets
 
 import (
+	"fmt"
+
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
 )
 
 // Combiner is an equivariant function: reordering the particles reorders its results in the same way.
@@ -48,8 +51,12 @@ func NewEquivariant(a Aggregation, in, out int, activation nn.Activation) Equiva
 
 // Combine implements [Combiner].
 func (c Equivariant) Combine(g *nn.Graph, b Batch) *op.Node {
-	b = b.inhabited()
-	centred := op.Sub(b.Particles, forAll(c.Aggregation.Aggregate(g, b)))
+	particles, aggregate := withAggregate(g, b, c.Aggregation)
+	if op.Dim(aggregate, -1) != op.Dim(particles, -1) {
+		panic(fmt.Errorf("%w: an equivariant layer cannot subtract an aggregate of width %d from particles of width %d; use a Contextual",
+			ssm.ErrShape, op.Dim(aggregate, -1), op.Dim(particles, -1)))
+	}
+	centred := op.Sub(particles, aggregate)
 	if c.Layer == nil {
 		return centred
 	}
@@ -66,8 +73,15 @@ type Contextual struct {
 
 // Combine implements [Combiner].
 func (c Contextual) Combine(g *nn.Graph, b Batch) *op.Node {
+	particles, aggregate := withAggregate(g, b, c.Aggregation)
+	return c.Layer.Apply(g, particles, aggregate)
+}
+
+// withAggregate returns the particles and their aggregate (…×1×D'), both fit for a layer to read.
+func withAggregate(g *nn.Graph, b Batch, a Aggregation) (particles, aggregate *op.Node) {
+	need(a != nil, "an equivariant layer needs an aggregation")
 	b = b.inhabited()
-	return c.Layer.Apply(g, b.Particles, forAll(c.Aggregation.Aggregate(g, b)))
+	return b.Particles, forAll(a.Aggregate(g, b))
 }
 
 // Chain applies one combiner after another.

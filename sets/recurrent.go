@@ -44,9 +44,15 @@ type Recurrent struct {
 	Post nn.Layer
 }
 
-// NewQuery returns the aggregation of a single learned query, for particles of the given width.
+// NewQuery returns the aggregation of a single learned query, for particles of the
+// given width. It normalises by [Softmax] for a sum, and otherwise by [Relative],
+// since a softmax's factors vanish as the population grows.
 func NewQuery(width int, reduce Aggregation) *Recurrent {
-	return &Recurrent{Steps: 1, First: nn.NewParam(nn.Uniform(1/math.Sqrt(float64(width))), width), Reduce: reduce}
+	r := &Recurrent{Steps: 1, First: nn.NewParam(nn.Uniform(1/math.Sqrt(float64(width))), width), Reduce: reduce}
+	if _, sum := reduce.(Sum); !sum && reduce != nil {
+		r.Normalise = Relative{}
+	}
+	return r
 }
 
 // NewReadProcessWrite returns the aggregation of Vinyals et al. (equations 8.1 to 8.5):
@@ -57,21 +63,25 @@ func NewReadProcessWrite(width, steps int) *Recurrent {
 	return r
 }
 
-// NewRecurrent returns a recurrent aggregation in which one LSTM asks and
-// another reads the answers in reverse. reduce keeps the width, and so does the result.
+// NewRecurrent is like [NewQuery] for several queries: one LSTM asks, and another
+// reads the answers in reverse. reduce keeps the width, and so does the result.
+// A [LogSumExp] becomes a [LogMeanExp], since the logarithm of the population's
+// size would saturate both LSTMs and stop them learning.
 func NewRecurrent(width, steps int, reduce Aggregation) *Recurrent {
-	r := NewReadProcessWrite(width, steps)
-	r.Reduce, r.Post = reduce, Reversed{nn.NewLSTM(nn.In{width}, width)}
+	if _, ok := reduce.(LogSumExp); ok {
+		reduce = LogMeanExp{}
+	}
+	r := NewQuery(width, reduce)
+	r.Steps, r.Query, r.Post = steps, nn.NewLSTM(nn.In{width}, width), Reversed{nn.NewLSTM(nn.In{width}, width)}
 	return r
 }
 
 // Aggregate implements [Aggregation].
 func (r *Recurrent) Aggregate(g *nn.Graph, b Batch) *op.Node {
-	if r.Steps < 1 || r.First == nil || r.Steps > 1 && r.Query == nil {
-		panic(fmt.Errorf("%w: a recurrent aggregation needs a step, a first query and, for more steps, a Query", ssm.ErrSettings))
-	}
+	need(r.Steps > 0 && r.First != nil, "a recurrent aggregation needs a step and a first query")
+	need(r.Steps == 1 || r.Query != nil, "a recurrent aggregation of several steps needs a Query")
 	if b.Weights != nil {
-		b = Batch{op.Mask(b.column(), b.Particles), op.Mask(op.Require(b.total(), emptyError("answer to a query")), b.Weights)}
+		b = b.reweighted(op.Mask(op.Require(b.total(), emptyError("answer to a query")), b.Weights))
 	}
 	query := g.Param(r.First)
 	shape := b.Particles.Shape()
@@ -102,7 +112,16 @@ func (r *Recurrent) answer(g *nn.Graph, b Batch, query *op.Node) *op.Node {
 		reduce = Sum{}
 	}
 	factors := normalise.Combine(g, b.With(attention.Apply(g, b.Particles, forAll(query))))
-	return reduce.Aggregate(g, b.With(op.Mul(factors, b.Particles)))
+	factors = op.Mask(b.column(), factors)
+	if _, ok := reduce.(Sum); ok && op.Dim(factors, -1) == 1 { // the factors are just more weights
+		weights := op.Squeeze(factors, -1)
+		if b.Weights != nil {
+			weights = op.Mul(weights, b.Weights)
+		}
+		return op.WeightedSum(weights, b.Particles)
+	}
+	scaled := op.Mul(factors, b.Particles)
+	return reduce.Aggregate(g, Batch{scaled, b.Weights, scaled})
 }
 
 // zeroState returns a cell's state of zeros for the batch of x (…×N).
@@ -124,7 +143,7 @@ func (d Dot) Apply(_ *nn.Graph, x ...*op.Node) *op.Node {
 	if len(x) != 2 {
 		panic(fmt.Errorf("%w: attention takes particles and a query, not %d inputs", ssm.ErrShape, len(x)))
 	}
-	return op.Unsqueeze(op.Sum(op.Mul(x[0], op.Scale(x[1], cmp.Or(d.Scale, 1))), -1), -1)
+	return op.Unsqueeze(op.RowDots(x[0], op.Scale(op.Squeeze(x[1], across), cmp.Or(d.Scale, 1))), -1)
 }
 
 // Reversed is the layer that runs a cell over its inputs from the last to the
