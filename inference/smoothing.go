@@ -74,8 +74,10 @@ func NewSmoothing(d ssm.Dims, c SmoothingConfig) *Smoothing {
 	in := nn.In{drawn, c.Context, q.Encoder.Width(), d.Obs}
 	network := func(scale float64) dist.Network {
 		head := c.Covariance.Head(drawn, dist.Scales{Start: scale})
-		net := nn.Sum{nn.NewLinear(in, head.Inputs()), nn.NewMLP(in, cmp.Or(c.Activation, nn.Tanh), cmp.Or(c.Hidden, 32), head.Inputs())}
-		return dist.Network{Net: nn.Scaled{Layer: net, Factor: 0.5}, Head: head}
+		linear, mlp := nn.NewLinear(in, head.Inputs()), nn.NewMLP(in, cmp.Or(c.Activation, nn.Tanh), cmp.Or(c.Hidden, 32), head.Inputs())
+		// Random feedback of the prior's mean can make the state grow without bound.
+		(&nn.Linear{Weights: []*nn.Param{linear.Weights[0], mlp.Layers[0].Weights[0]}}).Zero()
+		return dist.Network{Net: nn.Scaled{Layer: nn.Sum{linear, mlp}, Factor: 0.5}, Head: head}
 	}
 	if c.Whiten {
 		q.First, q.Next = Whitened{network(0.3)}, Whitened{network(0.9)}
