@@ -225,4 +225,9 @@ func TestAnglesWrapDensities(t *testing.T) {
 	if math.Abs(got[0]-got[1]) > 1e-12 {
 		t.Errorf("equal angles have the log densities %v", got)
 	}
+	s := model.System()
+	s.Emission.Wrap = ssm.Angles(1)
+	if _, err := ssm.NewNonlinearGaussian(s); !errors.Is(err, ssm.ErrShape) {
+		t.Errorf("an angle in a column too many gives %v", err)
+	}
 }

@@ -89,7 +89,23 @@ func (p *nonlinearPart) set(shape gaussianShape, part Nonlinear) error {
 	if p.Mean == nil {
 		return p.fail(fmt.Errorf("%w: there is no mean function", ErrSettings))
 	}
+	if err := p.tryWrap(); err != nil {
+		return p.fail(err)
+	}
 	return p.fail(p.noise.set(p.Cov, p.out))
+}
+
+// tryWrap reports a wrap that names a column that the part does not have.
+func (p *nonlinearPart) tryWrap() (err error) {
+	defer func() {
+		if failure := recover(); failure != nil {
+			err = fmt.Errorf("%w: the wrap fails on %d entries: %v", ErrShape, p.out, failure)
+		}
+	}()
+	if p.Wrap != nil {
+		p.Wrap(make([]float64, p.out))
+	}
+	return nil
 }
 
 func (p *nonlinearPart) means(dst []float64, stride int, z *mat.Dense, step Step, _ *gaussianScratch) error {
