@@ -128,12 +128,3 @@ func (f Inverted) Forward(g *nn.Graph, x, context *op.Node) (y, logDet *op.Node)
 func (f Inverted) Inverse(g *nn.Graph, y, context *op.Node) (x, logDet *op.Node) {
 	return f.Flow.Forward(g, y, context)
 }
-
-// zeroLinear returns a linear layer that starts at zero.
-func zeroLinear(in nn.In, out int) *nn.Linear {
-	l := nn.NewLinear(in, out)
-	for _, p := range nn.Params(l) {
-		p.Init = nn.Constant(0)
-	}
-	return l
-}

@@ -18,9 +18,9 @@ type PlanarStep struct {
 // NewPlanarStep returns a step that starts as the identity, about a random hyperplane.
 func NewPlanarStep(n, context int) PlanarStep {
 	in := nn.In{context}
-	w := zeroLinear(in, n)
+	w := nn.NewLinear(in, n).Zero()
 	w.Bias.Init = nn.Uniform(math.Sqrt(3 / float64(n)))
-	return PlanarStep{U: zeroLinear(in, n), W: w, B: zeroLinear(in, 1)}
+	return PlanarStep{U: nn.NewLinear(in, n).Zero(), W: w, B: nn.NewLinear(in, 1).Zero()}
 }
 
 // plane is a step's numbers, with c = w·u. b and c are …×1.

@@ -107,7 +107,7 @@ func NewHamiltonian(n, transitions, leapfrog int) *Hamiltonian {
 	h := &Hamiltonian{Leapfrog: leapfrog, StepSizes: newStepSizes(0.2, transitions, n)}
 	momentum := func() dist.Network {
 		head := dist.NormalHead{N: n, Scales: dist.Scales{Start: 1}}
-		return dist.Network{Net: nn.Scaled{Layer: zeroLinear(nn.In{n, n}, head.Inputs()), Factor: 1 / math.Sqrt(float64(n))}, Head: head}
+		return dist.Network{Net: nn.Scaled{Layer: nn.NewLinear(nn.In{n, n}, head.Inputs()).Zero(), Factor: 1 / math.Sqrt(float64(n))}, Head: head}
 	}
 	for range transitions {
 		h.First, h.Last = append(h.First, momentum()), append(h.Last, momentum())
