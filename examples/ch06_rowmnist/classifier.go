@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/latent/latent/examples/internal/mnist"
+	"github.com/latent/latent/examples/internal/rowmnist"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
@@ -48,7 +49,7 @@ func trainClassifier(ctx context.Context, data labelled, steps int, seed uint64)
 }
 
 // shares returns the share of d that is put in each class, and the share that gets its own label.
-func (c classifier) shares(d digits) (shares []float64, accuracy float64, err error) {
+func (c classifier) shares(d rowmnist.Digits) (shares []float64, accuracy float64, err error) {
 	shares = make([]float64, classes)
 	for part := range slices.Chunk(d, 100) {
 		err := c.logits.Call(nil, func(b *nn.Batch) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/latent/latent/examples/internal/chart"
 	"github.com/latent/latent/examples/internal/example"
 	"github.com/latent/latent/examples/internal/mnist"
+	"github.com/latent/latent/examples/internal/rowmnist"
 )
 
 // figures collects the panels of figure 6.5, and the completions.
@@ -20,14 +21,14 @@ type figures struct {
 	samples, completions []*chart.Panel
 }
 
-func newFigures(data digits, shares []float64) *figures {
+func newFigures(data rowmnist.Digits, shares []float64) *figures {
 	return &figures{
 		shares:  chart.New("How often each digit is drawn", "digit, by the classifier", "share").Line("data", nil, shares).Points("data", nil, shares),
 		samples: []*chart.Panel{grid("Test digits", "", data, 0)},
 	}
 }
 
-func (f *figures) add(name string, samples, completions digits, shares []float64) {
+func (f *figures) add(name string, samples, completions rowmnist.Digits, shares []float64) {
 	f.shares.Line(name, nil, shares).Points(name, nil, shares)
 	f.samples = append(f.samples, grid("Samples, "+name+" conditioning", "", samples, 0))
 	f.completions = append(f.completions, grid("Completions, "+name+" conditioning",
@@ -41,7 +42,7 @@ func (f *figures) save(r *example.Run) error {
 }
 
 // grid shows the first digits row by row, with some top rows of each in blue.
-func grid(title, caption string, d digits, marked int) *chart.Panel {
+func grid(title, caption string, d rowmnist.Digits, marked int) *chart.Panel {
 	const side = gridSide * mnist.Side
 	sheet := image.NewNRGBA(image.Rect(0, 0, side, side))
 	for i := range gridSide * gridSide {

@@ -20,12 +20,10 @@ import (
 
 	"github.com/latent/latent/examples/internal/example"
 	"github.com/latent/latent/examples/internal/mnist"
+	"github.com/latent/latent/examples/internal/rowmnist"
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/nn"
-	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/sampling"
-	"github.com/latent/latent/ssm"
-	"github.com/latent/latent/ssm/neural"
 )
 
 var conditionings = []inference.Conditioning{inference.FullConditioning, inference.PartialConditioning}
@@ -43,22 +41,6 @@ func main() {
 	example.Main("ch06_rowmnist", func(ctx context.Context, r *example.Run) error { return run(ctx, r, o) })
 }
 
-// newModel returns the residual model of thesis section 6.3.1. Only the posterior depends on c.
-func newModel(c inference.Conditioning) *inference.Model {
-	d := ssm.Dims{State: 32, Obs: mnist.Side}
-	transition := neural.Residual{Leak: 0.1, Network: dist.Network{
-		Net:  nn.Scaled{Layer: nn.NewMLP(neural.TransitionIn(d), nn.ReLU, 128, 2*d.State), Factor: 0.5},
-		Head: dist.NormalHead{N: d.State, Scales: dist.Scales{Start: 0.2}},
-	}}
-	emission := neural.NewEmission(d, dist.BernoulliHead{N: d.Obs}, nn.ReLU, 96, 96)
-	return &inference.Model{
-		Generative: neural.NewModel(d, neural.NewInitial(d), transition, emission),
-		Posterior: inference.NewSmoothing(d, inference.SmoothingConfig{
-			Conditioning: c, Encoder: 64, Hidden: 128, Activation: nn.ReLU, Whiten: true,
-		}),
-	}
-}
-
 func run(ctx context.Context, r *example.Run, o options) error {
 	if r.Quick {
 		o = options{steps: 40, classifierSteps: 60, samples: 100, particles: 100}
@@ -68,7 +50,7 @@ func run(ctx context.Context, r *example.Run, o options) error {
 		return err
 	}
 	src := sampling.NewStream(r.Seed)
-	train, validation, test := binarise(data.Train, src), binarise(data.Validation, src), binarise(data.Test, src)
+	train, validation, test := rowmnist.Binarise(data.Train, src), rowmnist.Binarise(data.Validation, src), rowmnist.Binarise(data.Test, src)
 	models, err := learn(ctx, r, o, train, validation[:min(len(validation), 2000)])
 	if err != nil {
 		return err
@@ -125,7 +107,7 @@ func run(ctx context.Context, r *example.Run, o options) error {
 }
 
 // learn trains a model for each conditioning, side by side on a core each.
-func learn(ctx context.Context, r *example.Run, o options, train, validation digits) ([]*inference.Model, error) {
+func learn(ctx context.Context, r *example.Run, o options, train, validation rowmnist.Digits) ([]*inference.Model, error) {
 	if err := os.MkdirAll(r.Out, 0o755); err != nil {
 		return nil, err
 	}
@@ -134,7 +116,7 @@ func learn(ctx context.Context, r *example.Run, o options, train, validation dig
 	models := make([]*inference.Model, len(conditionings))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, c := range conditionings {
-		models[i] = newModel(c)
+		models[i] = rowmnist.NewModel(c)
 		group.Go(func() error {
 			_, err := inference.Fit(ctx, models[i], train, inference.Settings{Validation: validation, Training: nn.Settings{
 				Runtime: nn.Runtime{Workers: 1}, Steps: o.steps, Budget: r.Budget(10 * time.Minute), Seed: r.Seed,
