@@ -1,6 +1,8 @@
 package inference
 
 import (
+	"slices"
+
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
@@ -31,9 +33,10 @@ type Blend struct {
 	Head dist.Head
 }
 
-// NewBlend returns the combiner for an encoder of the given width, with one hidden layer.
-func NewBlend(d ssm.Dims, encoder, hidden int, head dist.Head) Blend {
-	return Blend{nn.NewMLP(nn.In{d.State, d.State, encoder, d.Obs}, nn.ReLU, hidden, d.State+head.Inputs()), head}
+// NewBlend returns the combiner for an encoder of the given width, with the given hidden widths.
+func NewBlend(d ssm.Dims, encoder int, head dist.Head, hidden ...int) Blend {
+	widths := slices.Concat(hidden, []int{d.State + head.Inputs()})
+	return Blend{nn.NewMLP(nn.In{d.State, d.State, encoder, d.Obs}, nn.ReLU, widths...), head}
 }
 
 // Combine implements [Combiner].

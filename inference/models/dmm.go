@@ -24,7 +24,7 @@ type DMMConfig struct {
 	// Encoder is the width of the backward GRU. Zero means 32.
 	Encoder int
 	// Combiner, unless it is zero, replaces the paper's combiner by an
-	// [inference.Blend] of this width, which reuses the transition and gives tighter bounds.
+	// [inference.Blend] with two hidden layers of this width, which reuses the transition.
 	Combiner int
 	// Covariance is the form of the posterior's Gaussians.
 	Covariance dist.Covariance
@@ -39,7 +39,7 @@ func NewDMM(c DMMConfig) *inference.Model {
 	decoder, head := cmp.Or(c.Decoder, hidden), c.Covariance.Head(d.State, dist.Scales{})
 	var combiner inference.Combiner = inference.NewAverage(d, encoder, head)
 	if c.Combiner != 0 {
-		combiner = inference.NewBlend(d, encoder, c.Combiner, head)
+		combiner = inference.NewBlend(d, encoder, head, c.Combiner, c.Combiner)
 	}
 	return &inference.Model{
 		Generative: neural.NewModel(d, neural.NewInitial(d), transition, neural.NewEmission(d, headOrNormal(c.Head, d), nn.ReLU, decoder, decoder)),

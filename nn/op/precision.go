@@ -43,10 +43,11 @@ func choleskyOfInverse[T kernel.Float](n int) rowFunc[T] {
 			for k := i + 1; k < n; k++ {
 				subtractScaled(row, w[k*n+i], w[k*n:])
 			}
-			if !(row[i] > 0) {
-				panic(fmt.Errorf("%w: op.CholeskyOfInverse: a matrix is not positive definite (pivot %d is %g)", ssm.ErrNumerical, i, row[i]))
+			pivot := float64(row[i])
+			if !(pivot > 0) {
+				panic(fmt.Errorf("%w: op.CholeskyOfInverse: a matrix is not positive definite (pivot %d is %g)", ssm.ErrNumerical, i, pivot))
 			}
-			row[i] = T(1 / math.Sqrt(float64(row[i])))
+			row[i] = T(1 / math.Sqrt(pivot))
 			for j := range i {
 				row[j] *= row[i]
 			}
