@@ -1,0 +1,136 @@
+// Ch04_chorales learns Bach's chorales, as 88 piano keys a quarter note, with the deep
+// Markov model or any other of the family in chapter 4 of Soelch's Uncovering Dynamics.
+// It reports the bound and the log likelihood of the test pieces, and continues one of them.
+//
+//	go run ./examples/ch04_chorales -data DIR
+//	go run ./examples/ch04_chorales -data DIR -model srnn
+//	go run ./examples/ch04_chorales -data DIR -model all
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/latent/latent/examples/internal/example"
+	"github.com/latent/latent/inference"
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+// fullSteps is the length of the deep Markov model's run when no model is named.
+const fullSteps = 13_000
+
+type options struct {
+	model string
+	steps int
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.model, "model", "", "give a short run to `name`, one of "+names()+", or to all")
+	flag.IntVar(&o.steps, "steps", 0, "train for this many `steps` in place of the model's own number")
+	example.Main("ch04_chorales", o.run)
+}
+
+func names() string {
+	var all []string
+	for _, c := range candidates() {
+		all = append(all, c.name)
+	}
+	return strings.Join(all, ", ")
+}
+
+func (o *options) choose() ([]candidate, error) {
+	all := candidates()
+	if o.model == "" {
+		all[0].steps = fullSteps
+		return all[:1], nil
+	}
+	chosen := slices.DeleteFunc(all, func(c candidate) bool { return o.model != "all" && o.model != c.name })
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%w: there is no model %q; choose from %s, or all", ssm.ErrSettings, o.model, names())
+	}
+	return chosen, nil
+}
+
+func (o *options) run(ctx context.Context, r *example.Run) error {
+	chosen, err := o.choose()
+	if err != nil {
+		return err
+	}
+	train, valid, test, err := load(r)
+	if err != nil {
+		return err
+	}
+	draws := 64
+	table := r.Table("nats a step", "steps", "validation bound", "test bound", "test likelihood")
+	for _, c := range chosen {
+		if r.Quick {
+			c.steps, draws = 100, 4
+		}
+		report, err := fit(ctx, r, c, cmp.Or(o.steps, c.steps), train, valid)
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+		smoother, err := inference.NewSmoother(c.model, nn.Runtime{})
+		if err != nil {
+			return err
+		}
+		row := []float64{float64(report.Steps)}
+		for _, s := range []struct {
+			key   string
+			score func(context.Context, ssm.Dataset, int, *sampling.Stream) ([]float64, error)
+			data  ssm.Sequences
+			draws int
+		}{{"valid_nll_bound", smoother.Bound, valid, 4}, {"nll_bound", smoother.Bound, test, 4}, {"nll", smoother.LogLik, test, draws}} {
+			pieces, err := s.score(ctx, s.data, s.draws, sampling.NewStream(r.Seed))
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			if len(chosen) > 1 {
+				s.key = c.name + "_" + s.key
+			}
+			r.Report(s.key, -floats.Sum(pieces)/totalSteps(s.data))
+			row = append(row, r.Results[s.key])
+		}
+		table.Row(c.name, row...)
+		if err := plot(r, c, report, test[0]); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	table.Print()
+	return nil
+}
+
+func fit(ctx context.Context, r *example.Run, c candidate, steps int, train, valid ssm.Sequences) (nn.Report, error) {
+	bar := r.Progress(c.name, steps)
+	defer bar.Done()
+	report, err := inference.Fit(ctx, c.model, train, inference.Settings{Validation: valid, Window: 24, Training: nn.Settings{
+		Steps: steps, Budget: r.Budget(3 * time.Minute), Seed: r.Seed, BatchSize: 16, Rate: 0.005, WeightDecay: 0.3, Clip: 5,
+		Callback: func(p nn.Progress) {
+			if bar.Set(p.Step); p.Validated {
+				bar.Notef("validation %.2f", p.Validation)
+			}
+		},
+	}})
+	if err != nil {
+		return report, err
+	}
+	return report, nn.Save(filepath.Join(r.Out, c.name+".npz"), c.model)
+}
+
+func totalSteps(data ssm.Sequences) (n float64) {
+	for _, seq := range data {
+		n += float64(seq.Len())
+	}
+	return n
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/examples/internal/chart"
+	"github.com/latent/latent/examples/internal/example"
+	"github.com/latent/latent/inference/particle"
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/ssm"
+)
+
+// plot shows the course of training, and the start of a piece with what Bach and the model make of it.
+func plot(r *example.Run, c candidate, report nn.Report, piece ssm.Sequence) error {
+	var steps, train, valid []float64
+	for _, record := range report.History[1:] {
+		steps, train, valid = append(steps, float64(record.Step)), append(train, record.Loss), append(valid, record.Validation)
+	}
+	course := chart.New("Negative bound of "+c.name+" on windows", "training step", "nats a step").
+		Line("training", steps, train).Line("validation", steps, valid)
+
+	length := min(piece.Len(), 48)
+	given, rest := piece.Slice(0, length/3), piece.Slice(length/3, length)
+	continued, err := continuation(c, given, rest.Len(), r.Seed)
+	if err != nil {
+		return err
+	}
+	roll := func(title string, after *mat.Dense) *chart.Panel {
+		panel := chart.New(title, "quarter note", "MIDI note")
+		panel.Plot.Y.Min, panel.Plot.Y.Max = 40, 100
+		addNotes(panel, "given", 0, given.X)
+		addNotes(panel, "continued", given.Len(), after)
+		return panel
+	}
+	return r.Plot(c.name+".png", 3, course, roll("A test piece", rest.X), roll("One continuation by the model", continued))
+}
+
+// continuation filters the given steps and draws those that follow.
+func continuation(c candidate, given ssm.Sequence, steps int, seed uint64) (*mat.Dense, error) {
+	view, err := c.model.SSM()
+	if err != nil {
+		return nil, err
+	}
+	filter, err := particle.NewFilter(view, particle.Settings{Particles: 512, Seed: seed})
+	if err != nil {
+		return nil, err
+	}
+	for t := range given.Len() {
+		if t > 0 {
+			if err := filter.Predict(nil); err != nil {
+				return nil, err
+			}
+		}
+		if _, err := filter.Observe(given.X.RawRowView(t)); err != nil {
+			return nil, err
+		}
+	}
+	forecast, err := filter.Forecast(steps, nil)
+	if err != nil {
+		return nil, err
+	}
+	return forecast.Observations.Path(0), nil
+}
+
+func addNotes(panel *chart.Panel, label string, start int, roll *mat.Dense) {
+	var times, notes []float64
+	for t := range roll.RawMatrix().Rows {
+		for key, on := range roll.RawRowView(t) {
+			if on == 1 {
+				times, notes = append(times, float64(start+t)), append(notes, float64(lowestKey+key))
+			}
+		}
+	}
+	panel.Points(label, times, notes)
+}
