@@ -25,20 +25,21 @@ type Constrained struct {
 	Speed         float64
 }
 
-// NewConstrained returns the objective for a least log likelihood, with λ starting at 1.
+// NewConstrained returns the objective for a least log likelihood, with λ starting at 0.01.
 func NewConstrained(logLik float64) Constrained {
-	return Constrained{LogLik: logLik, LogMultiplier: nn.NewParam(nn.Constant(0)), Speed: 3}
+	const speed = 3
+	return Constrained{LogLik: logLik, LogMultiplier: nn.NewParam(nn.Constant(math.Log(0.01) / speed)), Speed: speed}
 }
 
 // maxLogMultiplier bounds ln λ either way, so that a constraint that is never met cannot overflow it.
 const maxLogMultiplier = 7
 
-// Multiplier returns λ, or 1 before training. One near e⁷ means that the constraint was out of reach.
+// Multiplier returns λ, or NaN before training. One near e⁷ means that the constraint was out of reach.
 func (c Constrained) Multiplier() float64 {
 	if values := c.LogMultiplier.Values(); values != nil {
 		return math.Exp(max(-maxLogMultiplier, min(c.Speed*values[0], maxLogMultiplier)))
 	}
-	return 1
+	return math.NaN()
 }
 
 // Estimate implements [Bound].

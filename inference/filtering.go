@@ -53,14 +53,16 @@ func (q *Filtering) Propose(g *nn.Graph, at Position) dist.Distribution {
 }
 
 // Fusion is the combiner of a fusion DVBF (thesis equation 4.21): the product of
-// two Gaussians over the state, a prediction and a measurement.
+// two diagonal Gaussians over the state, a prediction and a measurement.
 type Fusion struct {
-	// Prediction reads the prior's mean, and gives the covariance about it, which is
-	// apart from the prior's own. The mean that it gives is not used.
-	Prediction dist.Network
-	// Measurement reads the encoding of a [Filtering] posterior. Its precision is
-	// multiplied by the share of the entries that are observed.
-	Measurement dist.Network
+	// Prediction reads the prior's mean, which is its mean too, and gives raw
+	// scales. They are apart from the prior's own.
+	Prediction nn.Layer
+	Scales     dist.Scales
+	// Measurement reads the encoding of a [Filtering] posterior, and gives the inputs
+	// of Head. Its precision is multiplied by the share of the entries that are observed.
+	Measurement nn.Layer
+	Head        dist.NormalHead
 }
 
 // Combine implements [Combiner].
@@ -68,25 +70,12 @@ func (c Fusion) Combine(g *nn.Graph, at Position) dist.Distribution {
 	if at.Prior.State != nil {
 		panic(fmt.Errorf("%w: fusion needs a transition that draws the state itself", ssm.ErrCapability))
 	}
-	mean, seen := at.Prior.Drawn.Mean(), g.Full(1, 1, 1)
+	mean, measured := at.Prior.Drawn.Mean(), c.Head.Apply(g, c.Measurement.Apply(g, at.Encoding...)).(dist.Normal)
+	scale := c.Scales.Apply(c.Prediction.Apply(g, mean))
+	odds := op.Square(op.Div(scale, measured.Scale))
 	if missing := at.Encoding[1]; missing != nil {
-		seen = op.Unsqueeze(op.Affine(op.Mean(missing, -1), -1, 1), -1)
+		odds = op.Mul(odds, op.Unsqueeze(op.Affine(op.Mean(missing, -1), -1, 1), -1))
 	}
-	predicted, measured := c.Prediction.Given(g, mean), c.Measurement.Given(g, at.Encoding...)
-	p, diagonal := predicted.(dist.Normal)
-	if m, ok := measured.(dist.Normal); ok && diagonal {
-		odds := op.Mul(seen, op.Square(op.Div(p.Scale, m.Scale)))
-		total := op.Affine(odds, 1, 1)
-		return dist.Normal{Loc: op.Lerp(mean, m.Loc, op.Div(odds, total)), Scale: op.Div(p.Scale, op.Sqrt(total))}
-	}
-	evidence := op.Mul(op.Unsqueeze(seen, -1), precisionOf(g, measured))
-	lower := op.CholeskyOfInverse(op.Add(precisionOf(g, predicted), evidence))
-	pull := op.MatVec(evidence, op.Sub(measured.Mean(), mean))
-	return dist.FullNormal{Loc: op.Add(mean, op.MatVec(lower, op.MatVec(op.Transpose(lower), pull))), Lower: lower}
-}
-
-func precisionOf(g *nn.Graph, d dist.Distribution) *op.Node {
-	mean, lower := dist.Moments(d)
-	whiten := op.SolveLower(lower, op.Diag(g.Full(1, op.Dim(mean, -1))))
-	return op.BatchMatMul(op.Transpose(whiten), whiten)
+	total := op.Affine(odds, 1, 1)
+	return dist.Normal{Loc: op.Lerp(mean, measured.Loc, op.Div(odds, total)), Scale: op.Div(scale, op.Sqrt(total))}
 }

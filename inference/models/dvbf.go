@@ -67,17 +67,23 @@ func residualCombiner(d ssm.Dims, hidden int, noise float64) inference.Correctio
 	in := neural.TransitionIn(d)
 	context, head := in[0]+in[1]+in[2], dist.NormalHead{N: d.State}
 	if noise == 0 {
-		return inference.Correction{Network: dist.Network{Net: stepNetwork(d, nn.In{0, context}, hidden, head.Inputs()), Head: head}}
+		net := stepNetwork(d, nn.In{0, context}, hidden, head.Inputs())
+		net.Layers[1].Zero() // or it feeds the state back on itself, which a long sequence amplifies
+		return inference.Correction{Network: dist.Network{Net: net, Head: head}}
 	}
 	head.Scales.Start = noise
 	net := nn.Scaled{Layer: stepNetwork(d, nn.In{d.State, context}, hidden, head.Inputs()), Factor: noise}
 	return inference.Correction{Network: dist.Network{Net: net, Head: head}}
 }
 
+// fusionCombiner starts out trusting the prediction, and learns its measurement
+// slowly. One that is trusted early overwrites the state at each step with what a
+// single observation shows, and the model never finds what lies between them.
 func fusionCombiner(d ssm.Dims, hidden int, noise float64) inference.Fusion {
-	predicted, measured := dist.FullIfSmall.Head(d.State, dist.Scales{Start: noise}), dist.FullIfSmall.Head(d.State, dist.Scales{Start: 10 * noise})
+	const slow = 0.1
+	head := dist.NormalHead{N: d.State, Scales: dist.Scales{Start: 5 * noise}}
 	return inference.Fusion{
-		Prediction:  dist.Network{Net: nn.Scaled{Layer: nn.NewLinear(nn.In{d.State}, predicted.Inputs()), Factor: 0.1}, Head: predicted},
-		Measurement: dist.Network{Net: stepNetwork(d, nil, hidden, measured.Inputs()), Head: measured},
+		Prediction: nn.Scaled{Layer: nn.NewLinear(nn.In{d.State}, d.State), Factor: slow}, Scales: dist.Scales{Start: noise},
+		Measurement: nn.Scaled{Layer: stepNetwork(d, nil, hidden, head.Inputs()), Factor: slow}, Head: head,
 	}
 }

@@ -130,7 +130,7 @@ func TestFusionRefusesMixedNoise(t *testing.T) {
 	}
 }
 
-// With one base, the transition is the linear map z + M [z, u].
+// With one base, the transition is the linear map z + M [z, u], up to its limit.
 func TestLocallyLinearMean(t *testing.T) {
 	transition := neural.NewLocallyLinear(driven, neural.LocallyLinearConfig{Bases: 1})
 	must(0, transition.Bases.Set([]float64{1, 2, 3, 4, 5, 6}))(t)
@@ -138,7 +138,21 @@ func TestLocallyLinearMean(t *testing.T) {
 	must(0, nn.Init(gen, sampling.NewStream(0)))(t)
 	mean, cov := mat.NewDense(1, 2, nil), mat.NewDense(1, 4, nil)
 	must(0, must(gen.SSM())(t).TransitionMoments(mean, cov, mat.NewDense(1, 2, []float64{1, -2}), ssm.Step{Control: []float64{10}, Duration: 1}))(t)
-	if got := append(mean.RawRowView(0), cov.RawRowView(0)...); !floats.EqualApprox(got, []float64{28, 52, 0.01, 0, 0, 0.01}, 1e-12) {
+	if got := append(mean.RawRowView(0), cov.RawRowView(0)...); !floats.EqualApprox(got, []float64{28, 50, 0.01, 0, 0, 0.01}, 1e-12) {
 		t.Errorf("the mean and the covariance are %v", got)
+	}
+}
+
+func TestDVBFTrainsOnLongWindows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a second")
+	}
+	for seed, c := range []models.DVBFConfig{{}, {Fusion: true}, {Transition: neural.LocallyLinearConfig{MixedNoise: true}}} {
+		c.Dims, c.Hidden, c.Encoder = ssm.Dims{State: 8, Obs: 3, Control: 1}, width, width
+		s := inference.Settings{Window: 1024, Training: nn.Settings{Runtime: nn.Runtime{Workers: 1}, Steps: 30, BatchSize: 4, Seed: uint64(seed)}}
+		report := must(inference.Fit(t.Context(), models.NewDVBF(c), family{}.simulate(4, 1024, 1), s))(t)
+		if first, last := report.History[0].Validation, report.History[len(report.History)-1].Validation; !(last < first && first < 50) {
+			t.Errorf("%+v: training took the loss from %v to %v", c, first, last)
+		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
@@ -37,6 +39,9 @@ type LocallyLinear struct {
 	Mixer nn.Layer
 	Bases *nn.Param // K×State×columns
 	Noise float64
+	// Limit, unless it is zero, clips each entry of z + M v. An unstable matrix
+	// would otherwise overflow on a long sequence before training can mend it.
+	Limit float64
 	// Spread, if not nil, makes the bases Bayesian (Blundell et al. 2015): each entry
 	// has a Gaussian posterior, whose mean is in Bases and whose log scale is here.
 	// Its prior is a standard normal.
@@ -54,21 +59,24 @@ type LocallyLinearConfig struct {
 	Bayesian bool
 }
 
-// NewLocallyLinear returns a transition that starts near the identity. Its Noise
-// is 0.1 and is not learned, because it only sets the units of the state.
+// NewLocallyLinear returns a transition that starts as a slow decay, so that long
+// sequences stay finite. Its Noise is 0.1 and is not learned, because it only
+// sets the units of the state. Its Limit is 50.
 func NewLocallyLinear(d ssm.Dims, c LocallyLinearConfig) LocallyLinear {
-	const usual, entryScale, firstSpread = 16, 0.05, 0.002
+	const usual, decay, firstSpread = 16, 0.05, 0.002
 	in, bases := TransitionIn(d), cmp.Or(c.Bases, usual)
-	p, columns := LocallyLinear{Mixer: nn.NewMLP(in, nn.ReLU, cmp.Or(c.Hidden, usual), bases), Noise: 0.1}, in[0]+in[1]+in[2]
+	p, columns := LocallyLinear{Mixer: nn.NewMLP(in, nn.ReLU, cmp.Or(c.Hidden, usual), bases), Noise: 0.1, Limit: 50}, in[0]+in[1]+in[2]
 	noiseFrom, noise := columns, p.Noise
 	if c.MixedNoise {
 		p.Noise, columns = 0, columns+d.State
 	}
 	p.Bases = nn.NewParam(func(dst []float64, src *sampling.Stream) {
 		src.Normal(dst)
-		for i := range dst {
-			if dst[i] *= entryScale; i%columns == noiseFrom+i/columns%d.State {
-				dst[i] += noise
+		floats.Scale(0.1/math.Sqrt(float64(noiseFrom)), dst)
+		for i := range len(dst) / columns {
+			row, own := dst[i*columns:], i%d.State
+			if row[own] -= decay; c.MixedNoise {
+				row[noiseFrom+own] += noise
 			}
 		}
 	}, bases, d.State, columns)
@@ -101,8 +109,17 @@ type drawnBases struct {
 func (p drawnBases) Next(g *nn.Graph, z *op.Node, step Step) Prior {
 	shares := op.Softmax(p.Mixer.Apply(g, z, step.Control, step.Observed), -1)
 	m := op.Reshape(op.MatMul(shares, op.Reshape(p.bases, op.Dim(p.bases, 0), -1)), step.Rows, op.Dim(z, -1), -1)
-	moved := func(v *op.Node) *op.Node { return op.Add(z, op.MatVec(m, v)) }
+	moved := func(v *op.Node) *op.Node {
+		next := op.Add(z, op.MatVec(m, v))
+		if p.Limit == 0 {
+			return next
+		}
+		return op.Maximum(op.Minimum(next, g.Full(p.Limit)), g.Full(-p.Limit))
+	}
 	v := op.Concat(-1, z, step.Control, step.Observed)
+	if !(p.Limit >= 0) {
+		panic(fmt.Errorf("%w: a locally linear transition's Limit is %v", ssm.ErrSettings, p.Limit))
+	}
 	if noise := op.Dim(m, -1) - op.Dim(v, -1); noise > 0 {
 		return Prior{
 			Drawn: dist.StandardNormal(g, step.Rows, noise), Context: v,

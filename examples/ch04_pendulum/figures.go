@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"image"
+	"image/color"
+	"image/gif"
+	"io"
+	"math"
+
+	"golang.org/x/image/font"
+	"golang.org/x/image/font/basicfont"
+	"golang.org/x/image/math/fixed"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/latent/latent/examples/internal/chart"
+	"github.com/latent/latent/inference"
+	"github.com/latent/latent/inference/particle"
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/ssm"
+)
+
+// manifold shows the states along each pair of their principal axes, coloured by the true velocity.
+func manifold(name string, states, truth *mat.Dense) (panels []*chart.Panel) {
+	var pc stat.PC
+	var axes, turned mat.Dense
+	pc.PrincipalComponents(states, nil)
+	pc.VectorsTo(&axes)
+	turned.Mul(states, &axes)
+	edges := []float64{math.Inf(-1), -3, 0, 3, math.Inf(1)}
+	labels := []string{"below -3 rad/s", "-3 to 0", "0 to 3", "above 3"}
+	for _, pair := range [][2]int{{0, 1}, {0, 2}, {1, 2}} {
+		panel := chart.New(name, fmt.Sprint("principal axis ", pair[0]+1), fmt.Sprint("principal axis ", pair[1]+1))
+		for band, label := range labels {
+			var x, y []float64
+			for i, velocity := range mat.Col(nil, 2, truth) {
+				if velocity >= edges[band] && velocity < edges[band+1] {
+					x, y = append(x, turned.At(i, pair[0])), append(y, turned.At(i, pair[1]))
+				}
+			}
+			panel.Points(label, x, y)
+		}
+		panels = append(panels, panel)
+	}
+	return panels
+}
+
+// burnIn is the number of frames that a prediction starts from.
+const burnIn = 5
+
+// film holds a run of the pendulum beside each model's prediction of it.
+type film struct {
+	seq    ssm.Sequence
+	titles []string
+	frames []*mat.Dense // for each title, a row for each step after the burn-in
+}
+
+func newFilm(seq ssm.Sequence) *film {
+	return &film{seq, []string{"truth"}, []*mat.Dense{seq.Slice(burnIn, seq.Len()).X}}
+}
+
+// predict adds the mean frames that a model expects from the first few and from the torques.
+func (f *film) predict(ctx context.Context, c candidate, seed uint64) error {
+	filter, err := filterAfter(ctx, c.model, f.seq.Slice(0, burnIn), particle.Settings{Particles: 200, Seed: seed})
+	if err != nil {
+		return err
+	}
+	forecast, err := filter.Forecast(f.seq.Len()-burnIn, f.seq.Slice(burnIn-1, f.seq.Len()-1).U)
+	if err != nil {
+		return err
+	}
+	f.titles, f.frames = append(f.titles, c.name), append(f.frames, forecast.Observations.Mean())
+	return nil
+}
+
+// filterAfter returns a filter that has observed seq, with the model's posterior as its proposal.
+func filterAfter(ctx context.Context, m *inference.Model, seq ssm.Sequence, s particle.Settings) (*particle.Filter, error) {
+	if _, online := m.Posterior.(*inference.Filtering); online {
+		return inference.NewFilter(m, seq, s)
+	}
+	guide, err := inference.NewGuide(m, nn.Runtime{})
+	if err != nil {
+		return nil, err
+	}
+	if s, err = guide.Steer(seq, s); err != nil {
+		return nil, err
+	}
+	view, err := m.SSM()
+	if err != nil {
+		return nil, err
+	}
+	filtered, err := particle.Run(ctx, view, seq, s)
+	if err != nil {
+		return nil, err
+	}
+	return filtered.Filter, nil
+}
+
+// write encodes the film as a GIF that runs in real time.
+func (f *film) write(w io.Writer) error {
+	const zoom, margin, line = 8, 4, 18
+	const tile = side*zoom + margin
+	greys := make(color.Palette, 256)
+	for i := range greys {
+		greys[i] = color.Gray{Y: uint8(math.MaxUint8 - i)}
+	}
+	var out gif.GIF
+	for t := range f.seq.Len() - burnIn {
+		picture := image.NewPaletted(image.Rect(0, 0, len(f.frames)*tile+margin, tile+2*line), greys)
+		label := func(text string, x, y int) {
+			(&font.Drawer{Dst: picture, Src: image.Black, Face: basicfont.Face7x13, Dot: fixed.P(x, y)}).DrawString(text)
+		}
+		for i, frames := range f.frames {
+			label(f.titles[i], margin+i*tile, line-margin)
+			for y := range side * zoom {
+				for x := range side * zoom {
+					light := min(max(frames.At(t, y/zoom*side+x/zoom), 0), 1)
+					picture.SetColorIndex(margin+i*tile+x, line+y, uint8(math.MaxUint8*(1-light)))
+				}
+			}
+		}
+		label(fmt.Sprintf("%d steps ahead of %d frames", t+1, burnIn), margin, tile+2*line-2*margin)
+		out.Image, out.Delay = append(out.Image, picture), append(out.Delay, int(100*timeStep))
+	}
+	return gif.EncodeAll(w, &out)
+}

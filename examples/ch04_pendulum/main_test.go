@@ -1,0 +1,46 @@
+package main
+
+import (
+	"image/gif"
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/examples/internal/example"
+	"github.com/latent/latent/sampling"
+)
+
+func TestQuick(t *testing.T) {
+	r := &example.Run{Quick: true, Out: t.TempDir()}
+	if err := new(options).run(t.Context(), r); err != nil {
+		t.Fatal(err)
+	}
+	// A black frame scores 3 nats.
+	for _, c := range candidates() {
+		if elbo := r.Results[c.key+"elbo"]; !(elbo > 25) {
+			t.Errorf("%s: the ELBO is %v", c.name, elbo)
+		}
+	}
+	file, err := os.Open(filepath.Join(r.Out, "prediction.gif"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if film, err := gif.DecodeAll(file); err != nil || len(film.Image) != 5 {
+		t.Errorf("the film does not have five frames: %v", err)
+	}
+}
+
+func TestExplained(t *testing.T) {
+	truth := record(50, runSteps, sampling.NewStream(1)).truth
+	var states mat.Dense
+	states.Apply(func(i, j int, _ float64) float64 { return 3 + truth.At(i, 0) - float64(j)*truth.At(i, 1) }, truth.Slice(0, 50*runSteps, 0, 2))
+	r2, err := explained(&states, truth)
+	if err != nil || !floats.EqualApprox(r2[:2], []float64{1, 1}, 1e-9) || math.Abs(r2[2]) > 0.05 {
+		t.Errorf("states that hold the angle alone give %v, %v", r2, err)
+	}
+}
