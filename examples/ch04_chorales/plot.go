@@ -5,8 +5,9 @@ import (
 
 	"github.com/latent/latent/examples/internal/chart"
 	"github.com/latent/latent/examples/internal/example"
-	"github.com/latent/latent/inference/particle"
+	"github.com/latent/latent/inference"
 	"github.com/latent/latent/nn"
+	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
 )
 
@@ -21,7 +22,11 @@ func plot(r *example.Run, c candidate, report nn.Report, piece ssm.Sequence) err
 
 	length := min(piece.Len(), 48)
 	given, rest := piece.Slice(0, length/3), piece.Slice(length/3, length)
-	continued, err := continuation(c, given, rest.Len(), r.Seed)
+	forecaster, err := inference.NewForecaster(c.model, nn.Runtime{})
+	if err != nil {
+		return err
+	}
+	future, err := forecaster.Forecast(given, rest.Len(), nil, 1, sampling.NewStream(r.Seed))
 	if err != nil {
 		return err
 	}
@@ -32,34 +37,7 @@ func plot(r *example.Run, c candidate, report nn.Report, piece ssm.Sequence) err
 		addNotes(panel, "continued", given.Len(), after)
 		return panel
 	}
-	return r.Plot(c.name+".png", 3, course, roll("A test piece", rest.X), roll("One continuation by the model", continued))
-}
-
-// continuation filters the given steps and draws those that follow.
-func continuation(c candidate, given ssm.Sequence, steps int, seed uint64) (*mat.Dense, error) {
-	view, err := c.model.SSM()
-	if err != nil {
-		return nil, err
-	}
-	filter, err := particle.NewFilter(view, particle.Settings{Particles: 512, Seed: seed})
-	if err != nil {
-		return nil, err
-	}
-	for t := range given.Len() {
-		if t > 0 {
-			if err := filter.Predict(nil); err != nil {
-				return nil, err
-			}
-		}
-		if _, err := filter.Observe(given.X.RawRowView(t)); err != nil {
-			return nil, err
-		}
-	}
-	forecast, err := filter.Forecast(steps, nil)
-	if err != nil {
-		return nil, err
-	}
-	return forecast.Observations.Path(0), nil
+	return r.Plot(c.name+".png", 3, course, roll("A test piece", rest.X), roll("One continuation by the model", future.Observations.Path(0)))
 }
 
 func addNotes(panel *chart.Panel, label string, start int, roll *mat.Dense) {

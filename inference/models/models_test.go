@@ -211,7 +211,8 @@ func explained(got, want []float64) float64 { return stat.RSquaredFrom(got, want
 
 func (c trained) forecasts(t *testing.T) {
 	const prefix, ahead = 4, 2
-	var got, want []float64
+	var filtered, inferred, want []float64
+	forecaster, src := must(inference.NewForecaster(c.model, nn.Runtime{}))(t), sampling.NewStream(1)
 	for _, seq := range c.simulate(100, prefix+ahead, 6) {
 		f := must(particle.NewFilter(c.view, particle.Settings{Particles: 64}))(t)
 		for i := range prefix {
@@ -222,12 +223,14 @@ func (c trained) forecasts(t *testing.T) {
 			}
 			must(f.Observe(seq.X.RawRowView(i)))(t)
 		}
-		forecast := must(f.Forecast(ahead, seq.Slice(prefix-1, prefix+ahead-1).U))(t)
-		got, want = append(got, forecast.Observations.Mean().At(ahead-1, 2)), append(want, seq.X.At(prefix+ahead-1, 2))
+		u := seq.Slice(prefix-1, prefix+ahead-1).U
+		filtered = append(filtered, must(f.Forecast(ahead, u))(t).Observations.Mean().At(ahead-1, 2))
+		inferred = append(inferred, must(forecaster.Forecast(seq.Slice(0, prefix), ahead, u, 64, src))(t).Observations.Mean().At(ahead-1, 2))
+		want = append(want, seq.X.At(prefix+ahead-1, 2))
 	}
 	// The controls that lie ahead explain about 0.4, so the rest must come from the prefix.
-	if r2 := explained(got, want); !(r2 > 0.5) {
-		t.Errorf("forecasts explain %.2f of the variance", r2)
+	if a, b := explained(filtered, want), explained(inferred, want); !(min(a, b) > 0.5) {
+		t.Errorf("forecasts explain %.2f of the variance from the particle filter, and %.2f from the posterior", a, b)
 	}
 }
 
@@ -279,12 +282,25 @@ func TestEveryModelTakesEveryForm(t *testing.T) {
 			m.Bound = inference.IWAE{Particles: 2}
 			must(inference.Fit(t.Context(), m, data, settings(2)))(t)
 
+			forecaster := must(inference.NewForecaster(m, nn.Runtime{}))(t)
+			must(forecaster.Forecast(data[1], 3, data[2].U, 2, sampling.NewStream(1)))(t)
+
 			m.Bound = inference.FIVO{Particles: 2}
 			_, err := must(inference.NewSmoother(m, nn.Runtime{}))(t).Bound(t.Context(), data, 1, sampling.NewStream(1))
 			if f.whole && !errors.Is(err, ssm.ErrCapability) || !f.whole && err != nil {
 				t.Errorf("FIVO gives the error %v", err)
 			}
 		})
+	}
+}
+
+func TestNoNewModelBlowsUpOnALongSequence(t *testing.T) {
+	for _, f := range families {
+		s := settings(1)
+		s.Window, s.Training.BatchSize = 1024, 1
+		if _, err := inference.Fit(t.Context(), f.build(ssm.Dims{State: 8, Obs: 3, Control: 1}), f.simulate(1, s.Window, 1), s); err != nil {
+			t.Errorf("%s: %v", f.name, err)
+		}
 	}
 }
 
