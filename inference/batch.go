@@ -157,5 +157,8 @@ func (p *packer) pack(add func(name string, shape ...int) []float64, windows []w
 				logScales[i] -= p.logScales[j]
 			}
 		}
+		if !gaps && w.steps == 1 && steps > 1 { // a loop from step 1 on scores this in place of padding
+			copy(x[(rows+i)*d.Obs:], x[i*d.Obs:][:d.Obs])
+		}
 	}
 }

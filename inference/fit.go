@@ -3,6 +3,7 @@ package inference
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -18,7 +19,10 @@ type Settings struct {
 	Validation ssm.Dataset
 	// Window is the most steps that are trained on in one piece; longer sequences
 	// give windows that start anywhere. It should span the dynamics that matter.
-	// Zero means 128, or 48 if there are fewer sequences than a batch holds.
+	// The initial distribution is learned from the windows' first steps.
+	//
+	// Zero leaves several sequences of up to 256 steps whole. Otherwise it means
+	// 128, or 48 if there are fewer sequences than a batch holds.
 	Window int
 }
 
@@ -32,11 +36,16 @@ func Fit(ctx context.Context, m *Model, data ssm.Dataset, s Settings) (nn.Report
 	if err := m.check(); err != nil {
 		return nn.Report{}, err
 	}
+	measured := m.Generative.Scaling.Measured.Values()
+	var report nn.Report
 	problem, err := m.problem(data, s)
-	if err != nil {
-		return nn.Report{}, err
+	if err == nil {
+		report, err = nn.Train(ctx, problem, s.Training)
 	}
-	return nn.Train(ctx, problem, s.Training)
+	if err != nil && report.Steps == 0 { // a refused run must not fix the units of the next
+		err = errors.Join(err, m.Generative.Scaling.Measured.Set(measured))
+	}
+	return report, err
 }
 
 // problem returns the training of m on windows of data, which it checks and measures.
@@ -48,22 +57,22 @@ func (m *Model) problem(data ssm.Dataset, s Settings) (nn.Problem, error) {
 	if err != nil {
 		return nn.Problem{}, fmt.Errorf("training data: %w", err)
 	}
-	length := cmp.Or(s.Window, 128)
-	if s.Window == 0 && data.Len() < cmp.Or(s.Training.BatchSize, nn.DefaultBatchSize) {
-		length = 48
-	}
+	length := cmp.Or(s.Window, training.window(cmp.Or(s.Training.BatchSize, nn.DefaultBatchSize)))
 	// The units are read late, because a checkpoint that is resumed brings its own.
 	packer := sync.OnceValue(func() *packer { return newPacker(m.Generative) })
 	problem := nn.Problem{Model: m, Objective: m.objective(training.lengths), Data: training.windows(length, true, packer)}
+	if err := m.Generative.Measure(data); err != nil {
+		return nn.Problem{}, fmt.Errorf("training data: %w", err)
+	}
 	if s.Validation != nil {
 		validation, err := newSurvey(m.Generative, s.Validation)
+		if err == nil {
+			err = training.checkValidation(validation, m.Generative)
+		}
 		if err != nil {
 			return nn.Problem{}, fmt.Errorf("validation data: %w", err)
 		}
 		problem.Validation = validation.windows(length, false, packer)
-	}
-	if err := m.Generative.Measure(data); err != nil {
-		return nn.Problem{}, fmt.Errorf("training data: %w", err)
 	}
 	return problem, nil
 }

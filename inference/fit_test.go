@@ -3,6 +3,7 @@ package inference_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
@@ -183,6 +184,56 @@ func TestFineTuningKeepsTheUnits(t *testing.T) {
 	check(inference.Fit(t.Context(), m, other, shortRun(2)))(t)
 	if u := m.Generative.Scaling.Units(); nn.Fingerprint(m.Generative.Scaling) != before || !slices.Equal(u.Obs.Scale[1:], []float64{1, 1}) {
 		t.Errorf("the units are %+v", u)
+	}
+}
+
+func TestUnitsOfGivenParts(t *testing.T) {
+	_, far := mixed(1, 1000)
+	refused, near := mixed(1, 0)
+	if _, err := inference.Fit(t.Context(), refused, far, inference.Settings{Training: nn.Settings{Patience: 1}}); err == nil {
+		t.Fatal("patience without validation data is accepted")
+	}
+	check(inference.Fit(t.Context(), refused, near, shortRun(1)))(t)
+
+	thawed, data := fixedRotating(t), rotating(t, 4, 20, 1)
+	nn.Unfreeze(thawed)
+	for _, seq := range data {
+		seq.X.Apply(func(_, _ int, x float64) float64 { return x + 10 }, seq.X)
+	}
+	check(inference.Fit(t.Context(), thawed, data, shortRun(1)))(t)
+
+	head := dist.NewSharedScale(2, dist.Scales{Start: 0.25})
+	nn.Freeze(head)
+	knownNoise := models.NewDMM(models.DMMConfig{Dims: ssm.Dims{State: 2, Obs: 2}, Head: head})
+	check(inference.Fit(t.Context(), knownNoise, data, shortRun(1)))(t)
+
+	for m, want := range map[*inference.Model][2]float64{refused: {0, 1}, thawed: {0, 1}, knownNoise: {10, 1}} {
+		if u := m.Generative.Scaling.Units().Obs; math.Abs(u.Shift[0]-want[0]) > 0.3 || math.Abs(u.Scale[0]-want[1]) > 0.3 {
+			t.Errorf("shift %v and scale %v, want %v", u.Shift[0], u.Scale[0], want)
+		}
+	}
+}
+
+func TestValidationThatOneValueWouldDecideIsRefused(t *testing.T) {
+	for column, value := range []float64{1e30, 1} {
+		data, s := rotating(t, 2, 20, 1), shortRun(1)
+		data[0].X.SetCol(1, make([]float64, 20))
+		data[1].X.SetCol(1, make([]float64, 20))
+		data[1].X.Set(5, column, value)
+		s.Validation = data[1:]
+		_, err := inference.Fit(t.Context(), models.NewDMM(models.DMMConfig{Dims: ssm.Dims{State: 2, Obs: 2}}), data[:1], s)
+		if !errors.Is(err, ssm.ErrData) || !strings.Contains(err.Error(), fmt.Sprint("column ", column)) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+// Zero is outside a Beta's support, so padding must not be scored as zero.
+func TestSequenceOfOneStepAmongLongerOnes(t *testing.T) {
+	x := mat.NewDense(5, 1, []float64{0.2, 0.4, 0.6, 0.7, 0.5})
+	m := models.NewDMM(models.DMMConfig{Dims: ssm.Dims{State: 1, Obs: 1}, Head: dist.BetaHead{N: 1}})
+	if _, err := inference.Fit(t.Context(), m, ssm.Sequences{{X: x}, ssm.Sequence{X: x}.Slice(0, 1)}, shortRun(3)); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -119,6 +119,7 @@ func (r roller) run(b *Batch, carry, inputs op.Nodes) (final, outputs op.Nodes) 
 		}
 		if b.Lengths != nil {
 			loop.Lengths = op.Affine(b.Lengths, 1, -1)
+			copy(loop.Inputs[1+recordInputs:], mapNodes(rest[recordInputs:encodings], op.Unpadded))
 		}
 		carry, later = op.Scan(loop, func(carry, in op.Nodes) (next, outputs op.Nodes) { return step(carry, in[0], in[1:]) })
 	}

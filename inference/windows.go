@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
 	"github.com/latent/latent/ssm/neural"
@@ -16,6 +17,8 @@ type survey struct {
 	data    ssm.Dataset
 	lengths []int
 	gaps    bool
+	// low and high bound each column of the observations.
+	low, high []float64
 }
 
 // newSurvey checks that data suits the model.
@@ -24,6 +27,7 @@ func newSurvey(gen *neural.Model, data ssm.Dataset) (*survey, error) {
 		return nil, fmt.Errorf("%w: there are no sequences", ssm.ErrData)
 	}
 	s, support := &survey{data: data, lengths: make([]int, data.Len())}, gen.Emission.Support()
+	s.low, s.high = slices.Repeat([]float64{math.Inf(1)}, gen.Dims.Obs), slices.Repeat([]float64{math.Inf(-1)}, gen.Dims.Obs)
 	for i := range s.lengths {
 		seq, err := data.Sequence(i)
 		if err == nil {
@@ -31,7 +35,7 @@ func newSurvey(gen *neural.Model, data ssm.Dataset) (*survey, error) {
 		}
 		for t := 0; t < seq.Len() && err == nil; t++ {
 			x := seq.X.RawRowView(t)
-			s.gaps = s.gaps || slices.ContainsFunc(x, math.IsNaN)
+			s.add(x)
 			if err = neural.CheckSupport(x, support); err == nil && t < seq.Len()-1 {
 				err = neural.CheckDuration(seq.Step(t).Duration)
 			}
@@ -45,6 +49,42 @@ func newSurvey(gen *neural.Model, data ssm.Dataset) (*survey, error) {
 		s.lengths[i] = seq.Len()
 	}
 	return s, nil
+}
+
+func (s *survey) add(x []float64) {
+	for j, v := range x {
+		if math.IsNaN(v) {
+			s.gaps = true
+		} else {
+			s.low[j], s.high[j] = min(s.low[j], v), max(s.high[j], v)
+		}
+	}
+}
+
+// checkValidation refuses validation data that one value would decide, since the
+// best model would then be the vaguest: usually the untrained one.
+func (s *survey) checkValidation(validation *survey, gen *neural.Model) error {
+	const constantReach, reach = 10, 1e6 // in the model's units
+	scales := gen.Scaling.Units().Obs.Scale
+	for j, support := range gen.Emission.Support() {
+		beyond := max(s.low[j]-validation.low[j], validation.high[j]-s.high[j]) / scales[j]
+		if support == dist.Real && s.low[j] <= s.high[j] && (beyond > reach || beyond > constantReach && s.low[j] == s.high[j]) {
+			return fmt.Errorf("%w: observation column %d spans %g to %g, but only %g to %g in the training data",
+				ssm.ErrData, j, validation.low[j], validation.high[j], s.low[j], s.high[j])
+		}
+	}
+	return nil
+}
+
+// window returns the default length of a window.
+func (s *survey) window(batchSize int) int {
+	switch {
+	case len(s.lengths) > 1 && slices.Max(s.lengths) <= 256:
+		return 256
+	case len(s.lengths) < batchSize:
+		return 48
+	}
+	return 128
 }
 
 // cut names a window of a sequence.

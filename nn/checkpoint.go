@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -92,20 +93,20 @@ func Load[M Module](path string) (model M, err error) {
 	if err := d.decode(c.Structure, reflect.ValueOf(&m).Elem()); err != nil {
 		return model, fmt.Errorf("%w: %s: %w", ssm.ErrStored, path, err)
 	}
-	if err := c.fill(Params(m)); err != nil {
+	if err := c.fill(m); err != nil {
 		return model, err
 	}
 	return m, nil
 }
 
-// LoadInto sets the parameters of m, which must have the names and shapes of
-// those in the file. It changes nothing if it fails.
+// LoadInto sets the parameters of m, which must be built as the model in the
+// file was. It changes nothing if it fails.
 func LoadInto(path string, m Module) error {
 	c, err := read(path)
 	if err != nil {
 		return err
 	}
-	return c.fill(Params(m))
+	return c.fill(m)
 }
 
 type checkpoint struct {
@@ -141,7 +142,9 @@ func (c *checkpoint) check(folder string, p NamedParam) error {
 	return nil
 }
 
-func (c *checkpoint) fill(params []NamedParam) error {
+// fill sets the parameters of m, if it is the model in the file.
+func (c *checkpoint) fill(m Module) error {
+	params := Params(m)
 	for _, p := range params {
 		if err := c.check(modelFolder, p); err != nil {
 			return err
@@ -149,6 +152,10 @@ func (c *checkpoint) fill(params []NamedParam) error {
 	}
 	if len(params) != len(c.Params) {
 		return fmt.Errorf("%w: %s has %d parameters, the model %d", ssm.ErrStored, c.path, len(c.Params), len(params))
+	}
+	var stored bytes.Buffer
+	if given := describe(m).Structure; given != nil && json.Compact(&stored, c.Structure) == nil && !bytes.Equal(stored.Bytes(), given) {
+		return fmt.Errorf("%w: %s holds a model with other parts or settings", ssm.ErrStored, c.path)
 	}
 	for _, p := range params {
 		p.values = c.arrays[modelFolder+p.Name].Float64

@@ -141,6 +141,9 @@ type MLP struct {
 
 // NewMLP returns a perceptron whose layers have the given output widths.
 func NewMLP(in In, activation Activation, widths ...int) *MLP {
+	if len(widths) == 0 {
+		panic(fmt.Errorf("%w: a perceptron needs the width of its output", ssm.ErrShape))
+	}
 	m := &MLP{Activation: activation}
 	for _, out := range widths {
 		m.Layers, in = append(m.Layers, NewLinear(in, out)), In{out}

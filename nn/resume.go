@@ -1,12 +1,17 @@
 package nn
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 
 	"github.com/latent/latent/internal/archive"
 	"github.com/latent/latent/nn/internal/plan"
+	"github.com/latent/latent/nn/internal/team"
+	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
 )
 
@@ -47,6 +52,31 @@ func (t *trainer) save() error {
 	return write(t.settings.Checkpoint, d, arrays)
 }
 
+// digestedExamples is how many examples of a data set, evenly spread, its digest covers.
+const digestedExamples = 256
+
+// digest returns a checksum of a problem's data as training sees it.
+func digest(p Problem) (sum uint32, err error) {
+	defer team.Recover(&err)
+	var b Batch
+	var bytes []byte
+	for _, data := range []Dataset{p.Data, p.Validation} {
+		for i := 0; data != nil && i < min(data.Len(), digestedExamples); i++ {
+			b.Reset()
+			if err := data.Load(&b, []int{i * data.Len() / min(data.Len(), digestedExamples)}, sampling.NewStream(uint64(i))); err != nil {
+				return 0, err
+			}
+			for _, a := range b.arrays {
+				if bytes, err = binary.Append(bytes[:0], binary.LittleEndian, a.elements); err != nil {
+					return 0, err
+				}
+				sum = crc32.Update(sum, crc32.IEEETable, bytes)
+			}
+		}
+	}
+	return sum, nil
+}
+
 // resume takes up the run in the checkpoint, if there is one. It changes the model only if it can.
 func (t *trainer) resume(p Problem, s Settings) (resumed bool, err error) {
 	c, err := read(s.Checkpoint)
@@ -55,7 +85,7 @@ func (t *trainer) resume(p Problem, s Settings) (resumed bool, err error) {
 		return false, nil
 	case err != nil:
 		return false, err
-	case c.Training == nil || c.Training.Shards < 1 || c.Training.Shards > s.BatchSize:
+	case c.Training == nil || min(c.Training.Shards, c.Training.Workers) < 1 || len(c.Training.Report.History) == 0 || c.Training.Shards > s.BatchSize:
 		return false, fmt.Errorf("%w: %s holds no state of training", ssm.ErrStored, s.Checkpoint)
 	case c.Training.Identity != t.Identity:
 		return false, fmt.Errorf("%w: %s is of another run: it has %+v, not %+v", ssm.ErrStored, s.Checkpoint, c.Training.Identity, t.Identity)
@@ -68,8 +98,19 @@ func (t *trainer) resume(p Problem, s Settings) (resumed bool, err error) {
 			}
 		}
 	}
-	if err := c.fill(params); err != nil {
+	undo := make([][]float64, len(params))
+	for i, param := range params {
+		undo[i] = param.values
+	}
+	if err := c.fill(p.Model); err != nil {
 		return false, err
+	}
+	// The data is read only now, since it may be loaded in units that the model holds.
+	if data, err := digest(p); err != nil || data != c.Training.Data {
+		for i, param := range params {
+			param.values = undo[i]
+		}
+		return false, cmp.Or(err, fmt.Errorf("%w: %s is of a run on other data", ssm.ErrStored, s.Checkpoint))
 	}
 	t.trainingState, t.started = *c.Training, t.started.Add(-c.Training.Report.Elapsed)
 	t.Report.StoppedEarly = s.Patience > 0 && t.Stale >= s.Patience

@@ -67,14 +67,17 @@ const (
 // trainingState is what a checkpoint keeps of a run, beside its tensors.
 type trainingState struct {
 	Identity runIdentity
-	Shards   int
-	Report   Report
+	// Shards and Workers are how the work is shared, which decides the noise and the rounding.
+	Shards, Workers int
+	Report          Report
 	// FirstLoss is that of the first step; Recent are the steps since the last record.
 	FirstLoss float64
 	Recent    tally
-	// Stale counts the validations since the best; Due is the progress at which the next is.
-	Stale int
-	Due   float64
+	// Stale counts the validations since the best; the last was after the time Validated.
+	Stale     int
+	Validated time.Duration
+	// Data is a digest of a sample of the examples.
+	Data uint32
 }
 
 // runIdentity is what must not change when a run is resumed.
@@ -137,7 +140,7 @@ func newTrainer(p Problem, s Settings) (*trainer, error) {
 	if p.Validation != nil {
 		t.Identity.ValidationExamples = p.Validation.Len()
 	}
-	if t.Shards = 1; !p.Whole {
+	if t.Shards, t.Workers = 1, s.Workers; !p.Whole {
 		t.Shards = max(1, min(s.Workers, s.BatchSize/minShardSize))
 	}
 	if s.Resume {
@@ -149,24 +152,31 @@ func newTrainer(p Problem, s Settings) (*trainer, error) {
 	if err := Init(p.Model, &src); err != nil {
 		return nil, err
 	}
+	if s.Checkpoint != "" {
+		if t.Data, err = digest(p); err != nil {
+			return nil, err
+		}
+	}
 	return t, t.equip(p, s)
 }
 
 func (t *trainer) equip(p Problem, s Settings) error {
 	w, err := newWeights(p.Model, s.Float64)
-	if err == nil {
+	if s.Workers = t.Workers; err == nil {
 		t.stepper = newStepper(p, s, w, t.Shards)
 	}
 	return err
 }
 
 // fraction returns the progress of training.
-func (t *trainer) fraction() (f float64) {
+func (t *trainer) fraction() float64 { return t.fractionAt(t.Report.Steps, t.Report.Elapsed) }
+
+func (t *trainer) fractionAt(steps int, elapsed time.Duration) (f float64) {
 	if t.settings.Steps > 0 {
-		f = float64(t.Report.Steps) / float64(t.settings.Steps)
+		f = float64(steps) / float64(t.settings.Steps)
 	}
 	if t.settings.Budget > 0 {
-		f = max(f, float64(t.Report.Elapsed)/float64(t.settings.Budget))
+		f = max(f, float64(elapsed)/float64(t.settings.Budget))
 	}
 	return min(f, 1)
 }
@@ -218,13 +228,14 @@ func (t *trainer) validationDue() bool {
 	case t.settings.ValidateEvery > 0:
 		return since >= t.settings.ValidateEvery
 	}
-	return since >= minValidationSteps && t.fraction() >= t.Due
+	period := func(fraction float64) float64 { return math.Floor(fraction*validations + 1e-9) }
+	return since >= minValidationSteps && period(t.fraction()) > period(t.fractionAt(t.Report.Steps-since, t.Validated))
 }
 
 // validate adds a record, keeps the parameters if they are the best, and writes the checkpoint.
 func (t *trainer) validate(ctx context.Context) error {
-	if mean := t.Recent.mean(); mean-t.FirstLoss > divergenceFactor*(1+math.Abs(t.FirstLoss)) && t.Recent.Count > 0 {
-		return fmt.Errorf("%w: the loss rose from %g to %g", ssm.ErrNumerical, t.FirstLoss, mean)
+	if err := checkGrowth(t.FirstLoss, t.Recent.mean()); err != nil && t.Recent.Count > 0 {
+		return err
 	}
 	data, noise := t.problem.Validation, t.root.Fork(validationStream)
 	var examples []int
@@ -247,14 +258,26 @@ func (t *trainer) validate(ctx context.Context) error {
 		}
 		record.Validation = math.MaxFloat64
 	}
+	if t.best != nil && t.problem.Validation == nil {
+		if err := checkGrowth(r.History[0].Validation, record.Validation); err != nil {
+			return err
+		}
+	}
 	t.weights.store()
 	if t.Stale++; t.best == nil || record.Validation < r.Best.Validation {
 		r.Best, t.Stale, t.best = record, 0, t.values()
 	}
 	r.History, t.Recent = append(r.History, record), tally{}
 	r.StoppedEarly = t.settings.Patience > 0 && t.Stale >= t.settings.Patience
-	t.Due = (math.Floor(t.fraction()*validations+1e-9) + 1) / validations
+	t.Validated = r.Elapsed
 	return t.save()
+}
+
+func checkGrowth(first, now float64) error {
+	if now-first > divergenceFactor*(1+math.Abs(first)) {
+		return fmt.Errorf("%w: the loss rose from %g to %g", ssm.ErrNumerical, first, now)
+	}
+	return nil
 }
 
 // values returns a copy of the model's parameters.

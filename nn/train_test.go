@@ -250,6 +250,30 @@ func TestResumeIsExact(t *testing.T) {
 	}
 }
 
+func TestResumeGoesOnValidatingAndRefusesOtherRuns(t *testing.T) {
+	s := nn.Settings{Steps: 40, Checkpoint: filepath.Join(t.TempDir(), "run.npz"), Resume: true}
+	train(t, regression(noisyNetwork()), s)
+	s.Steps = 500
+	if report := train(t, regression(noisyNetwork()), s); len(report.History) != 26 {
+		t.Errorf("validated %d times", len(report.History))
+	}
+	otherData, otherModel := regression(noisyNetwork()), noisyNetwork()
+	otherData.Data, otherModel.Activation = line{40, 3}, nn.ReLU
+	for _, p := range []nn.Problem{otherData, regression(otherModel)} {
+		if _, err := nn.Train(t.Context(), p, s); !errors.Is(err, ssm.ErrStored) || valuesOf(p.Model) != nil {
+			t.Errorf("got %v and values %v", err, valuesOf(p.Model))
+		}
+	}
+}
+
+func TestDivergenceAtTheLastStep(t *testing.T) {
+	m := nn.NewLinear(nn.In{1}, 1)
+	_, err := nn.Train(t.Context(), regression(m), nn.Settings{Steps: 1, Optimiser: nn.SGD{}, Rate: 1000})
+	if !errors.Is(err, nn.ErrDiverged) || m.Bias.Values()[0] != 0 {
+		t.Errorf("got %v and a bias of %v", err, m.Bias.Values())
+	}
+}
+
 func TestDivergenceKeepsTheBest(t *testing.T) {
 	for name, rate := range map[string]float64{"overflow": 1e6, "growth": 1.2} {
 		m := nn.NewLinear(nn.In{1}, 1)

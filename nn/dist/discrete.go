@@ -38,9 +38,7 @@ type Poisson struct {
 
 // LogProb implements [Distribution].
 func (d Poisson) LogProb(x, mask *op.Node) *op.Node {
-	return sumMasked(x, mask, func(x *op.Node) *op.Node {
-		return op.Sub(op.Mul(x, d.LogRate), op.Add(op.Exp(d.LogRate), op.LogGamma(op.Affine(x, 1, 1))))
-	})
+	return sumMasked(x, mask, func(x *op.Node) *op.Node { return op.PoissonLogProb(x, d.LogRate) })
 }
 
 // Sample implements [Distribution]. It has no gradient.

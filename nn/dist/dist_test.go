@@ -177,6 +177,18 @@ func TestSamples(t *testing.T) {
 	}
 }
 
+func TestFloat32KeepsItsDigits(t *testing.T) {
+	like := graphtest.Inputs(tensor.Float32, graphtest.Array{Elements: []float64{0}})[0]
+	for _, rate := range []float64{1e3, 1e6, 1e7} {
+		count := rate + math.Round(math.Sqrt(rate))
+		got := graphtest.Eval(t, dist.Poisson{LogRate: op.Full(like, math.Log(rate), 1)}.LogProb(op.Full(like, count, 1), nil))
+		graphtest.Close(t, "Poisson", got, []float64{distuv.Poisson{Lambda: rate}.LogProb(count)}, 1e-3)
+	}
+	narrow := dist.FullNormal{Loc: op.Full(like, 0, 2), Lower: op.Const(like, []float64{1, 0, 1, 1e-5}, 2, 2)}
+	got := graphtest.Eval(t, narrow.LogProb(narrow.Loc, op.Full(like, 1, 2)))
+	graphtest.Close(t, "a narrow Gaussian under a mask", got, []float64{-math.Log(2 * math.Pi * 1e-5)}, 1e-6)
+}
+
 func TestScalesStartWhereAsked(t *testing.T) {
 	raw := graphtest.Inputs(tensor.Float64, graphtest.Array{Shape: []int{2}, Elements: []float64{0, -1000}})[0]
 	for _, start := range []float64{0.02, 1, 900} {

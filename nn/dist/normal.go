@@ -62,7 +62,7 @@ func (d FullNormal) LogProb(x, mask *op.Node) *op.Node {
 		// A masked entry becomes a standard normal of its own, seen at zero.
 		rows := op.Mask(op.Unsqueeze(mask, -1), lower)
 		hidden := op.Diag(op.Equal(mask, op.Full(mask, 0)))
-		lower, residual = op.Cholesky(op.Add(op.BatchMatMul(rows, op.Transpose(rows)), hidden)), op.Mask(mask, residual)
+		lower, residual = op.GramFactor(op.Concat(-1, rows, op.Broadcast(hidden, rows.Shape()...))), op.Mask(mask, residual)
 	}
 	white := op.Squeeze(op.SolveLower(lower, op.Unsqueeze(residual, -1)), -1)
 	terms := op.Sub(op.Affine(op.Square(white), -0.5, -0.5*math.Log(2*math.Pi)), op.Log(op.Diagonal(lower)))

@@ -56,12 +56,13 @@ type operation struct {
 	node     *Node
 	outputs  Nodes // the node itself, or a tuple's elements
 
-	tuple   bool
-	of      *operation // the tuple of an element
-	index   int        // which output an element is, or an injection is the gradient of
-	injects bool
-	loop    *scan // the loop in whose body this node stands for a carry or an input
-	tape    *tapeProgram
+	tuple    bool
+	of       *operation // the tuple of an element
+	index    int        // which output an element is, or an injection is the gradient of
+	injects  bool
+	loop     *scan // the loop in whose body this node stands for a carry or an input
+	unpadded bool  // see Unpadded
+	tape     *tapeProgram
 }
 
 var _ gorgonia.SDOp = (*operation)(nil)

@@ -341,6 +341,11 @@ func TestLinearAlgebra(t *testing.T) {
 		}
 		perMatrix(t, two(op.SolveLower), func(dst *mat.Dense, i int) { solve(dst, lower(i), i) }, a, b)
 		perMatrix(t, two(op.SolveLowerT), func(dst *mat.Dense, i int) { solve(dst, lower(i).T(), i) }, a, b)
+		wide := one(func(a node) node { return op.Concat(-1, a, op.Sin(a)) })
+		gram := func(x op.Nodes) node { return op.GramFactor(wide(x)) }
+		graphtest.Close(t, "GramFactor", values(t, gram, a),
+			values(t, func(x op.Nodes) node { return op.Cholesky(op.BatchMatMul(wide(x), op.Transpose(wide(x)))) }, a), 1e-13)
+		graphtest.Check(t, gram, a)
 		perMatrix(t, one(op.Cholesky), func(dst *mat.Dense, i int) {
 			var sym mat.Dense
 			sym.Add(matrix(a, i), matrix(a, i).T())

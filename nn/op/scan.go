@@ -17,9 +17,12 @@ type Loop struct {
 	// Reverse runs from the last step to the first. Outputs stay in the order of time.
 	Reverse bool
 	// Lengths, if not nil, holds the lengths of B sequences that are padded at
-	// their ends. Carries and outputs must then have B as their first axis. At
-	// a padded step a sequence's carries pass unchanged and its outputs are
-	// zero. Its inputs there are never read, so they may hold anything.
+	// their ends. Inputs must then be T×B×…, unless they come from [Unpadded], and
+	// carries and outputs B×…. The body must not mix the sequences.
+	//
+	// At a padded step a sequence's carries pass unchanged and its outputs are zero.
+	// Its inputs there may hold anything: in their place the body sees the
+	// sequence's first step of the loop again, or step 0 if its length is zero.
 	Lengths *Node
 }
 
@@ -57,8 +60,12 @@ func Scan(loop Loop, body func(carry, inputs Nodes) (next, outputs Nodes)) (fina
 			inputs[i] = pad.input(s.addInput(seq), seq)
 		}
 	}
+	seen := make(Nodes, len(carry))
+	for i, c := range carry {
+		seen[i] = pad.carry(c, loop.Carry[i])
+	}
 
-	next, outputs := body(slices.Clone(carry), inputs)
+	next, outputs := body(seen, inputs)
 	if slices.Contains(next, nil) || !slices.EqualFunc(next, carry, sameShape) {
 		fail("Scan", "the body must return carries of shapes %v", shapes(carry))
 	}
@@ -84,6 +91,17 @@ func Scan(loop Loop, body func(carry, inputs Nodes) (next, outputs Nodes)) (fina
 	return final, outputs
 }
 
+// Unpadded marks an input of a loop with lengths that has no row for each
+// sequence, such as one that they all share. The body sees its steps as they are.
+func Unpadded(seq *Node) *Node {
+	if seq == nil {
+		return nil
+	}
+	marked := identity(seq)
+	own(marked).unpadded = true
+	return marked
+}
+
 // PerStep returns a value of the given shape that is new at each step of every
 // [Scan] whose body is being built in g. It asks source for one tensor with a
 // leading axis for each of those loops. Noise gets into a loop this way.
@@ -103,15 +121,24 @@ func PerStep(g *gorgonia.ExprGraph, shape []int, source func(shape []int) *Node)
 }
 
 // padding hides the steps that lie past the end of a sequence. The zero value hides none.
+//
+// The results of a padded step are dropped, but must be finite, or zero times them
+// would spoil a gradient. So it repeats a step that the sequence really takes.
 type padding struct {
 	live *Node // B: 1 for the sequences that have the current step
+	last *Node // T×B: 1 at each sequence's last step; nil unless the loop is in reverse
 }
 
 func newPadding(s *scan, lengths *Node) padding {
 	if lengths.Dims() != 1 {
 		fail("Scan", "the lengths have shape %v, want a vector", lengths.Shape())
 	}
-	return padding{s.addInput(StepMask(lengths, s.steps))}
+	p := padding{live: s.addInput(StepMask(lengths, s.steps))}
+	if s.reverse {
+		end := Maximum(lengths, Full(lengths, 1))
+		p.last = Sub(StepMask(end, s.steps), StepMask(Affine(end, 1, -1), s.steps))
+	}
+	return p
 }
 
 // StepMask returns a steps×B matrix that is 1 within each of the B lengths and 0 past it.
@@ -123,28 +150,40 @@ func StepMask(lengths *Node, steps int) *Node {
 	return Greater(lengths, Const(lengths, times, steps, 1))
 }
 
-func (p padding) fits(x *Node) bool { return x.Dims() > 0 && Dim(x, 0) == Dim(p.live, 0) }
-
 // keep returns x for the live sequences, and other, or zero if that is nil, for the rest.
 func (p padding) keep(x, other *Node) *Node {
 	if p.live == nil {
 		return x
 	}
-	if !p.fits(x) {
-		fail("Scan", "a carry or output has shape %v, but there are %d lengths", x.Shape(), Dim(p.live, 0))
+	if x.Dims() == 0 || Dim(x, 0) != Dim(p.live, 0) {
+		fail("Scan", "a step's carry, input or output has shape %v, but there are %d lengths", x.Shape(), Dim(p.live, 0))
 	}
-	live := Reshape(p.live, withAxis(padded(nil, x.Dims()), 0, Dim(x, 0))...)
 	if other == nil {
-		return Mask(live, x)
+		return Mask(leading(p.live, x), x)
 	}
-	return Select(live, x, other)
+	return Select(leading(p.live, x), x, other)
 }
 
-// input puts a sequence's first step in the place of its padding. The results
-// there are dropped, but must be finite, or zero times them would spoil a gradient.
+// leading returns mask with axes of length one behind its own, so that it broadcasts against x.
+func leading(mask, x *Node) *Node {
+	return Reshape(mask, append(mask.Shape(), padded(nil, max(x.Dims()-mask.Dims(), 0))...)...)
+}
+
+// carry returns the carry that the body sees. In reverse, padding comes first and finds it unchanged.
+func (p padding) carry(c, init *Node) *Node {
+	if p.live == nil || p.last != nil {
+		return c
+	}
+	return p.keep(c, StopGradient(init))
+}
+
+// input returns the step of seq that the body sees.
 func (p padding) input(x, seq *Node) *Node {
-	if p.live == nil || !p.fits(x) || !isFloat(x.Dtype()) {
+	switch {
+	case p.live == nil || own(seq).unpadded || !isFloat(x.Dtype()):
 		return x
+	case p.last != nil && x.Dims() > 0 && Dim(x, 0) == Dim(p.live, 0):
+		return p.keep(x, Sum(Mask(leading(p.last, seq), StopGradient(seq)), 0))
 	}
 	return p.keep(x, Squeeze(Slice(StopGradient(seq), 0, 0, 1), 0))
 }

@@ -199,6 +199,32 @@ func TestScanLengths(t *testing.T) {
 	})
 }
 
+func TestUnpaddedInputIsSeenWhole(t *testing.T) {
+	x := graphtest.Inputs(tensor.Float64, array{Shape: []int{3, 2}, Elements: []float64{1, 2, 10, 20, 100, 200}})[0]
+	final, _ := op.Scan(op.Loop{Carry: op.Nodes{op.Full(x, 0, 2, 2)}, Inputs: op.Nodes{op.Unpadded(x)}, Lengths: op.Const(x, []float64{3, 1}, 2)},
+		func(c, in op.Nodes) (next, outputs op.Nodes) { return op.Nodes{op.Add(c[0], in[0])}, nil })
+	graphtest.Close(t, "sums", graphtest.Eval(t, final[0]), []float64{111, 222, 1, 2}, 0)
+}
+
+// Each real step takes the root of a positive number. A padded one would not, if
+// it paired the last carry with the first input, or the first with the last.
+func TestPaddingRepeatsARealStep(t *testing.T) {
+	for reverse, inputs := range map[bool][]float64{false: {3, 0.5, math.NaN()}, true: {0.5, 3, math.NaN()}} {
+		x := graphtest.Inputs(tensor.Float64, array{Shape: []int{3, 1}, Elements: inputs}, array{Shape: []int{1}, Elements: []float64{4}},
+			array{Shape: []int{1}, Elements: []float64{1}})
+		gradient := func(loop op.Loop) []float64 {
+			loop.Carry, loop.Reverse = x[1:2], reverse
+			final, _ := op.Scan(loop, func(c, in op.Nodes) (next, outputs op.Nodes) {
+				inside := op.Mul(op.Sub(c[0], in[0]), op.Affine(op.Abs(op.Affine(op.Sub(c[0], in[0]), 1, -1)), -1, 2))
+				return op.Nodes{op.Mul(x[2], op.Sqrt(inside))}, nil
+			})
+			return graphtest.Eval(t, op.Grad(final[0], x[2])[0])
+		}
+		graphtest.Close(t, "gradient", gradient(op.Loop{Inputs: x[:1], Lengths: op.Full(x[0], 2, 1)}),
+			gradient(op.Loop{Inputs: op.Nodes{op.Slice(x[0], 0, 0, 2)}}), 1e-14)
+	}
+}
+
 func TestScanGraphDoesNotGrowWithSteps(t *testing.T) {
 	nodes := func(steps int) int {
 		x := graphtest.Inputs(tensor.Float32, loopInputs(rand.New(rand.NewPCG(1, 1)), steps, 2, 3)...)
@@ -240,7 +266,10 @@ func TestScanMisuse(t *testing.T) {
 		},
 		"carries of shapes": func() node { return scan(loop, func(c node) node { return op.Sum(c) }) },
 		"want 3 steps":      func() node { return scan(op.Loop{Carry: x[2:3], Inputs: x[:1], Steps: 3}, op.Exp) },
-		"0 steps":           func() node { return scan(op.Loop{Carry: x[2:3]}, op.Exp) },
+		"there are 2 lengths": func() node {
+			return scan(op.Loop{Carry: x[2:3], Inputs: op.Nodes{op.Full(x[0], 1, 4, 3)}, Lengths: op.Full(x[0], 1, 2)}, op.Exp)
+		},
+		"0 steps": func() node { return scan(op.Loop{Carry: x[2:3]}, op.Exp) },
 		"remembers one evaluation": func() node {
 			return op.Grad(op.Sum(scan(loop, func(c node) node {
 				pooled := must(gorgonia.MaxPool2D(op.Reshape(c, 1, 1, 2, 2), tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))

@@ -47,13 +47,15 @@ var logGammas = func() (table [128]float64) {
 
 // LogGamma returns ln |Γ(x)|. Its derivatives need x > 0.
 func LogGamma(x *Node) *Node {
-	return scalar("LogGamma", x, func(x float64) float64 {
-		if i := int(x); float64(i) == x && i >= 0 && i < len(logGammas) {
-			return logGammas[i]
-		}
-		y, _ := math.Lgamma(x)
-		return y
-	}, func() *Node { return Digamma(x) })
+	return scalar("LogGamma", x, logGamma, func() *Node { return Digamma(x) })
+}
+
+func logGamma(x float64) float64 {
+	if i := int(x); float64(i) == x && i >= 0 && i < len(logGammas) {
+		return logGammas[i]
+	}
+	y, _ := math.Lgamma(x)
+	return y
 }
 
 // Digamma returns the derivative of ln Γ, for x > 0.
@@ -69,6 +71,21 @@ func polygamma(x *Node, order float64) *Node {
 		}
 		return math.Pow(-1, order+1) * math.Gamma(order+1) * mathext.Zeta(order+1, x)
 	}, func() *Node { return polygamma(x, order+1) })
+}
+
+// PoissonLogProb returns the log probability of each count in x. It is written
+// around the rate that equals the count, so that large counts lose no digits.
+func PoissonLogProb(x, logRate *Node) *Node {
+	one := Full(x, 1)
+	centre := Select(Greater(x, one), x, one)
+	d := Sub(logRate, Log(centre))
+	atCentre := scalar("PoissonPeak", x, func(x float64) float64 {
+		if x <= 1 {
+			return -1 - logGamma(x+1)
+		}
+		return x*math.Log(x) - x - logGamma(x+1)
+	}, func() *Node { return Sub(Log(centre), Digamma(Affine(x, 1, 1))) })
+	return Add(Sub(Mul(x, d), Mul(centre, Expm1(d))), atCentre)
 }
 
 // PoissonQuantile returns the least count whose cumulative probability at the

@@ -262,6 +262,10 @@ func TestTrapsDetected(t *testing.T) {
 			sum := must(G.Add(x, G.NewConstant(1.0)))
 			return op.Mul(op.Exp(sum), must(G.Log(sum)))
 		}},
+		{"whatever their settings", func(x node) node {
+			x = op.Reshape(x, 10, 30)
+			return op.Mul(must(G.Sparsemax(x, 0)), must(G.Sparsemax(x, 1)))
+		}},
 		{"dropouts", func(x node) node { return op.Mul(must(G.Dropout(x, 0.1)), must(G.Dropout(x, 0.5))) }},
 		{"LogSumExp", func(x node) node { return must(G.LogSumExp(x, 0)) }},
 		{"gets its gradient wrong", func(x node) node { return stockGrad(op.Sum(must(G.InverseSqrt(x))), x) }},

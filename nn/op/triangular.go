@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/nn/internal/plan"
 	"github.com/latent/latent/ssm"
 )
 
@@ -22,14 +23,16 @@ func Cholesky(a *Node) *Node {
 	n := order("Cholesky", a)
 	return apply(rule{name: "Cholesky", in: Nodes{a},
 		lower: byRows(size(a.Shape())/(n*n), n*n, cholesky[float32](n), cholesky[float64](n)),
-		grad: func(y, g Nodes, _ []bool) Nodes {
-			l := y[0]
-			p := BatchMatMul(Transpose(l), g[0])
-			p = Sub(Tril(p), Diag(Scale(Diagonal(p), 0.5)))
-			s := SolveLowerT(l, Transpose(SolveLowerT(l, p)))
-			return Nodes{Scale(Add(s, Transpose(s)), 0.5)}
-		},
+		grad:  func(y, g Nodes, _ []bool) Nodes { return Nodes{choleskyGrad(y[0], g[0])} },
 	}, a.Shape())
+}
+
+// choleskyGrad returns the symmetric gradient of a matrix from that of its factor l.
+func choleskyGrad(l, g *Node) *Node {
+	p := BatchMatMul(Transpose(l), g)
+	p = Sub(Tril(p), Diag(Scale(Diagonal(p), 0.5)))
+	s := SolveLowerT(l, Transpose(SolveLowerT(l, p)))
+	return Scale(Add(s, Transpose(s)), 0.5)
 }
 
 func cholesky[T kernel.Float](n int) rowFunc[T] {
@@ -41,17 +44,68 @@ func cholesky[T kernel.Float](n int) rowFunc[T] {
 				for k := range j {
 					s -= float64(l[i*n+k]) * float64(l[j*n+k])
 				}
-				switch {
-				case j < i:
+				if j < i {
 					l[i*n+j] = T(s) / l[j*n+j]
-				case s > 0:
-					l[i*n+i] = T(math.Sqrt(s))
-				default:
-					panic(fmt.Errorf("%w: op.Cholesky: a matrix is not positive definite (pivot %d is %g)", ssm.ErrNumerical, i, s))
+				} else {
+					l[i*n+i] = pivot[T](s, i)
 				}
 			}
 		}
 	}
+}
+
+// GramFactor returns the Cholesky factor of A Aᵀ for each matrix of a (…×N×K).
+// It never forms that product, and so keeps the digits that squaring would lose.
+func GramFactor(a *Node) *Node {
+	shape := a.Shape()
+	n, k := Dim(a, -2), Dim(a, -1)
+	return apply(rule{name: "GramFactor", in: Nodes{a},
+		lower: func(b *plan.Block, in values) values {
+			// Each row of the result has the factor, and then the space to work in.
+			rows := size(shape) / (n * k)
+			return values{byRows(rows, n*n+n*k, orthogonalise[float32](n, k), orthogonalise[float64](n, k))(b, in)[0].Columns(0, n*n)}
+		},
+		grad: func(y, g Nodes, _ []bool) Nodes {
+			return Nodes{BatchMatMul(Scale(choleskyGrad(y[0], g[0]), 2), a)}
+		},
+	}, withAxis(shape, len(shape)-1, n))
+}
+
+// orthogonalise finds A = L Q by the modified Gram-Schmidt process on A's rows.
+func orthogonalise[T kernel.Float](n, k int) rowFunc[T] {
+	return func(dst, a, _ []T) {
+		l, q := dst[:n*n], dst[n*n:]
+		clear(l)
+		copy(q, a)
+		for i := range n {
+			row := q[i*k:][:k]
+			for j := range i + 1 {
+				other, dot := q[j*k:][:k], T(0)
+				for p, v := range row {
+					dot += v * other[p]
+				}
+				if j < i {
+					l[i*n+j] = dot
+					for p := range row {
+						row[p] -= dot * other[p]
+					}
+					continue
+				}
+				l[i*n+i] = pivot[T](float64(dot), i)
+				for p := range row {
+					row[p] /= l[i*n+i]
+				}
+			}
+		}
+	}
+}
+
+// pivot returns diagonal element i of a factor from its square.
+func pivot[T kernel.Float](square float64, i int) T {
+	if !(square > 0) {
+		panic(fmt.Errorf("%w: op.Cholesky: a matrix is not positive definite (pivot %d is %g)", ssm.ErrNumerical, i, square))
+	}
+	return T(math.Sqrt(square))
 }
 
 // SolveLower returns L⁻¹ B for each matrix of l (…×N×N) and of b (…×N×M).

@@ -34,7 +34,9 @@ func FromLinear(system *ssm.LinearGaussian) (*Model, error) {
 			Head: dist.FactorHead{Lower: weights(mat.DenseCopyOf(chol.RawU()))},
 		}
 	}
-	return NewModel(system.Dims(), InitialNetwork{parts[0]}, TransitionNetwork{parts[1]}, EmissionNetwork{parts[2]}), nil
+	m := NewModel(system.Dims(), InitialNetwork{parts[0]}, TransitionNetwork{parts[1]}, EmissionNetwork{parts[2]})
+	m.RawUnits = true // even if it is unfrozen and trained
+	return m, nil
 }
 
 // weights returns the transpose of m as a frozen parameter.

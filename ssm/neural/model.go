@@ -68,7 +68,8 @@ type Model struct {
 
 	// RawUnits keeps training from rescaling what the parts see. Set it for parts
 	// that you wrote in the data's units. It is implied for observations by an
-	// emission that is fixed, in whole or in part, and for controls by such a transition.
+	// emission that is fixed, in whole or in part, and for controls by such a
+	// transition. If only an emission's head is fixed, observations are still centred.
 	RawUnits bool
 	Scaling  *Scaling
 }

@@ -77,6 +77,9 @@ func (m *Model) Measure(data ssm.Dataset) error {
 
 	u := m.Scaling.Units()
 	scaleObs := !m.RawUnits && !fixed(m.Emission)
+	// If only the head is fixed, its noise is in the data's units, but a shift changes nothing for it.
+	network, ok := m.Emission.(EmissionNetwork)
+	shiftObs := scaleObs || !m.RawUnits && ok && !fixed(network.Net)
 	for j, support := range m.Emission.Support() {
 		c := obs[j]
 		if c.Empty() && !fixed(m.Emission) {
@@ -84,14 +87,17 @@ func (m *Model) Measure(data ssm.Dataset) error {
 		}
 		// A constant column gets a small scale, so that its forecasts are all but constant.
 		shift, scale := c.Mean(), cmp.Or(c.StdDev(), 1e-3*math.Abs(c.Mean()), 1e-3)
-		if support == dist.Real && scaleObs {
-			u.Obs.Shift[j], u.Obs.Scale[j] = shift, scale
-		} else if support != dist.Real {
+		switch {
+		case support != dist.Real:
 			scale = max(scale, 1) // rare events must not become huge inputs
+		case scaleObs:
+			u.Obs.Shift[j], u.Obs.Scale[j] = shift, scale
+		case shiftObs:
+			u.Obs.Shift[j] = shift
 		}
 		u.Features.Shift[j], u.Features.Scale[j] = shift, scale
 	}
-	if !m.RawUnits && !fixed(m.Transition) && (scaleObs || !m.Dims.Feedthrough) {
+	if !m.RawUnits && !fixed(m.Transition) && (shiftObs || !m.Dims.Feedthrough) {
 		for j, c := range controls {
 			if !c.Binary() {
 				u.Control.Shift[j], u.Control.Scale[j] = c.Mean(), cmp.Or(c.StdDev(), math.Abs(c.Mean()))

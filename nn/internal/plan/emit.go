@@ -8,9 +8,10 @@ import (
 	"github.com/latent/latent/nn/internal/team"
 )
 
+// minShareCost is the least work, in multiply-adds, worth waking a core for. Tests lower it.
+var minShareCost = 3 << 20
+
 const (
-	// minShareCost is the least work, in multiply-adds, worth waking a core for.
-	minShareCost = 3 << 20
 	// minShareRows is the least number of rows on which the kernels are efficient.
 	minShareRows = 4
 	// chunkRows is about how many rows, over several steps, run together outside

@@ -81,6 +81,8 @@ func (a auditor) merged(n *gorgonia.Node, op Op) string {
 		return "gorgonia merges SoftMax and LogSoftMax of one input; use op.Softmax and op.LogSoftmax"
 	case op.Name == "dropoutOp":
 		return "gorgonia merges all dropouts of one input; use nn.Dropout"
+	case !op.fullyHashed():
+		return "gorgonia merges two of these on one input whatever their settings; build it once, or pass one input through op.Add"
 	case collides(n, a.nodes):
 		return "gorgonia may have merged this node with another whose hash collides; " +
 			"use the ops of package op, and build a repeated expression once"

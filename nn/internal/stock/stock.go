@@ -1,7 +1,7 @@
 // Package stock holds all that this library knows of gorgonia's unexported
 // parts: which of its own ops a node applies, and the bookkeeping of a graph
-// that shows where two nodes were merged. Its tests pin both to the gorgonia
-// version in go.mod.
+// that shows where two nodes were merged. The tests of package op pin both to the
+// gorgonia version in go.mod.
 package stock
 
 import (
@@ -115,6 +115,16 @@ func (op Op) Statement() bool { return op.Name == "readOp" || op.Name == "letOp"
 // wrong, zero, or inherited from the op that they are the gradient of.
 func (op Op) Undifferentiable() bool {
 	return op.Name == "avgPoolOp" || op.Name == "sliceIncrOp" || strings.HasSuffix(op.Name, "DiffOp")
+}
+
+// fullyHashed reports whether the op's hash is known to cover all of its settings.
+// An op from outside gorgonia answers for its own.
+func (op Op) fullyHashed() bool {
+	switch op.Name {
+	case "sumOp", "maxOp", "repeatOp", "sizeOp", "transposeOp", "concatOp", "reshapeOp", "sliceOp", "sliceIncrOp", "dtConvOp":
+		return true
+	}
+	return !strings.HasSuffix(op.Name, "Op")
 }
 
 // Stateful reports whether the op's gradient reads what its last evaluation left behind.

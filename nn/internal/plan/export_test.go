@@ -1,0 +1,8 @@
+package plan
+
+// ShareAll makes programs share even the smallest work, until restore is called.
+func ShareAll() (restore func()) {
+	old := minShareCost
+	minShareCost = 1
+	return func() { minShareCost = old }
+}
