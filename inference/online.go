@@ -71,7 +71,7 @@ func FitOnline(ctx context.Context, o *Online, data ssm.Dataset, s Settings) (nn
 	if err := o.check(); err != nil {
 		return nn.Report{}, err
 	}
-	if q, ok := o.Model.Posterior.(*Smoothing); ok && q.Encoder.Backward == nil {
+	if ignoresFuture(o.Model.Posterior) {
 		return nn.Report{}, fmt.Errorf("%w: an online filter learns from a fully conditioned posterior", ssm.ErrCapability)
 	}
 	smoother, err := NewSmoother(o.Model, s.Training.Runtime)
@@ -88,6 +88,17 @@ func FitOnline(ctx context.Context, o *Online, data ssm.Dataset, s Settings) (nn
 	}
 	problem.Model, problem.Objective = o, o.loss
 	return nn.Train(ctx, problem, s.Training)
+}
+
+// ignoresFuture reports whether q is known to be partially conditioned.
+func ignoresFuture(q Posterior) bool {
+	switch q := q.(type) {
+	case *Smoothing:
+		return q.Encoder.Backward == nil
+	case *Filtering, *Stepwise:
+		return true
+	}
+	return false
 }
 
 // hold freezes m until release is called.
@@ -183,4 +194,3 @@ func (o *Online) units(g *nn.Graph) (mean, deviation *op.Node) {
 	rows := op.Split(g.Param(o.Units), 0, 1, 1)
 	return op.Squeeze(rows[0], 0), op.Squeeze(rows[1], 0)
 }
-

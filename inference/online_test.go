@@ -145,8 +145,13 @@ func TestOnlineFilterSavesAndSurvivesErrors(t *testing.T) {
 }
 
 func TestFitOnlineRefusesAPartialTeacher(t *testing.T) {
-	online := inference.NewOnline(conditioned(t, inference.PartialConditioning), inference.OnlineConfig{})
-	if _, err := inference.FitOnline(t.Context(), online, rotating(t, 2, 4, 1), shortRun(1)); !errors.Is(err, ssm.ErrCapability) {
-		t.Errorf("the error is %v", err)
+	d := ssm.Dims{State: 2, Obs: 2}
+	for _, m := range []*inference.Model{
+		conditioned(t, inference.PartialConditioning), models.NewDVBF(models.DVBFConfig{Dims: d}), models.NewVRNN(models.RecurrentConfig{Dims: d}),
+	} {
+		_, err := inference.FitOnline(t.Context(), inference.NewOnline(m, inference.OnlineConfig{}), rotating(t, 2, 4, 1), shortRun(1))
+		if !errors.Is(err, ssm.ErrCapability) {
+			t.Errorf("for a %T the error is %v", m.Posterior, err)
+		}
 	}
 }
