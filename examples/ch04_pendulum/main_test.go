@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"image/gif"
 	"math"
 	"os"
@@ -25,12 +26,11 @@ func TestQuick(t *testing.T) {
 			t.Errorf("%s: the ELBO is %v", c.name, elbo)
 		}
 	}
-	file, err := os.Open(filepath.Join(r.Out, "prediction.gif"))
+	file, err := os.ReadFile(filepath.Join(r.Out, "prediction.gif"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer file.Close()
-	if film, err := gif.DecodeAll(file); err != nil || len(film.Image) != 5 {
+	if film, err := gif.DecodeAll(bytes.NewReader(file)); err != nil || len(film.Image) != 5 {
 		t.Errorf("the film does not have five frames: %v", err)
 	}
 }

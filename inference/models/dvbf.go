@@ -78,12 +78,11 @@ func residualCombiner(d ssm.Dims, hidden int, noise float64) inference.Correctio
 
 // fusionCombiner starts out trusting the prediction, and learns its measurement
 // slowly. One that is trusted early overwrites the state at each step with what a
-// single observation shows, and the model never finds what lies between them.
+// single observation shows, and spends on that the entries which the dynamics need.
 func fusionCombiner(d ssm.Dims, hidden int, noise float64) inference.Fusion {
-	const slow = 0.1
-	head := dist.NormalHead{N: d.State, Scales: dist.Scales{Start: 5 * noise}}
+	head := dist.NormalHead{N: d.State, Scales: dist.Scales{Start: 7 * noise}}
 	return inference.Fusion{
-		Prediction: nn.Scaled{Layer: nn.NewLinear(nn.In{d.State}, d.State), Factor: slow}, Scales: dist.Scales{Start: noise},
-		Measurement: nn.Scaled{Layer: stepNetwork(d, nil, hidden, head.Inputs()), Factor: slow}, Head: head,
+		Prediction: nn.Scaled{Layer: nn.NewLinear(nn.In{d.State}, d.State), Factor: 0.1}, Scales: dist.Scales{Start: noise},
+		Measurement: nn.Scaled{Layer: stepNetwork(d, nil, hidden, head.Inputs()), Factor: 0.03}, Head: head,
 	}
 }

@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"slices"
@@ -47,6 +48,15 @@ func TestDVBFRunsOnline(t *testing.T) {
 			whole := must(particle.Run(t.Context(), view, seq, steered))(t)
 			if got, want := f.Belief().Mean(), whole.Mean().RawRowView(8); !floats.EqualApprox(got, want, 1e-4) || math.Abs(f.LogLik()-whole.LogLik) > 1e-3 {
 				t.Errorf("online, the mean is %v and the log likelihood %v; want %v and %v", got, f.LogLik(), want, whole.LogLik)
+			}
+			var saved bytes.Buffer
+			restored := must(inference.NewFilter(m, seq.Slice(4, 8), s))(t)
+			must(0, errors.Join(f.Save(&saved), restored.Restore(&saved)))(t)
+			if restored.LogLik() != f.LogLik() || !slices.Equal(restored.Belief().Mean(), f.Belief().Mean()) {
+				t.Error("the restored filter differs")
+			}
+			if _, err := particle.Smooth(t.Context(), view, seq, particle.Settings{Particles: 50}); errors.Is(err, ssm.ErrCapability) != (name == "mixed") {
+				t.Errorf("backward sampling gives the error %v", err)
 			}
 			if want := must(particle.LogLik(t.Context(), view, seq, particle.Settings{Particles: 20000}))(t); math.Abs(f.LogLik()-want) > 0.3 {
 				t.Errorf("the log likelihood is %v, and a bootstrap filter's %v", f.LogLik(), want)
