@@ -155,3 +155,20 @@ func TestFitOnlineRefusesAPartialTeacher(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkOnlineStep(b *testing.B) {
+	m := models.NewDMM(models.DMMConfig{Dims: ssm.Dims{State: 4, Obs: 2}})
+	data, online := ssm.Sequences{{X: mat.NewDense(2, 2, []float64{1, 2, 3, 5})}}, inference.NewOnline(m, inference.OnlineConfig{})
+	_, first := inference.Fit(b.Context(), m, data, shortRun(1))
+	_, second := inference.FitOnline(b.Context(), online, data, shortRun(1))
+	f, err := inference.NewOnlineFilter(online, inference.OnlineSettings{})
+	if err := errors.Join(first, second, err); err != nil {
+		b.Fatal(err)
+	}
+	x := []float64{2, 3}
+	for b.Loop() {
+		if err := errors.Join(f.Observe(x), f.Predict(nil)); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -134,3 +134,12 @@ func TestEvaluateRefuses(t *testing.T) {
 		t.Errorf("after a cancellation the error is %v", err)
 	}
 }
+
+func BenchmarkEvaluate(b *testing.B) {
+	model := must(drift.model())
+	seqs, _, err := ssm.SimulateMany(model, 16, 100, ssm.Sequence{}, sampling.NewStream(1))
+	check(b, err)
+	for b.Loop() {
+		must(particle.Evaluate(b.Context(), model, ssm.Sequences(seqs), particle.PrefixSettings{}))
+	}
+}
