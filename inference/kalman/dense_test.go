@@ -117,7 +117,7 @@ func plainShape(states, obs, steps int) shape {
 // only where Q and the start keep the observations' covariance regular.
 func drawShape(t *rapid.T) shape {
 	n := rapid.OneOf(rapid.IntRange(1, 7), rapid.IntRange(1, 30)).Draw(t, "states")
-	s := plainShape(n, rapid.IntRange(1, 6).Draw(t, "obs"), rapid.IntRange(1, 6).Draw(t, "steps"))
+	s := plainShape(n, rapid.IntRange(1, 9).Draw(t, "obs"), rapid.IntRange(1, 6).Draw(t, "steps"))
 	s.controls, s.varying = rapid.IntRange(0, 2).Draw(t, "controls"), rapid.Bool().Draw(t, "varying")
 	s.feedthrough = s.controls > 0 && rapid.Bool().Draw(t, "feedthrough")
 	s.gaps = rapid.SampledFrom([]float64{0, 0.3}).Draw(t, "gaps")

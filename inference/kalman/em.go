@@ -53,8 +53,7 @@ func Expect(ctx context.Context, model *ssm.LinearGaussian, seqs []ssm.Sequence,
 				return inSequence(i, err)
 			}
 		}
-		e.end()
-		return nil
+		return e.end()
 	})
 	if err != nil {
 		return nil, err

@@ -22,10 +22,11 @@ type expecter struct {
 	into *Statistics
 	rows [partCount]batcher
 
-	// With a constant emission, the covariances of all the wholly observed steps
-	// are summed first, and turned into rows once.
-	summed     factor.Array
-	summedRows batcher
+	// Narrow rows are cheaper, so these covariances are summed first and become
+	// rows of a regression once.
+	observed summary // of the state, at whole observations of a constant emission
+	pairs    summary // of the state and the transition's noise
+	hidden   summary // of what the next state leaves open, with a constant transition
 	// unseen sums the noise variances of independent sensors that are missing.
 	unseen []float64
 
@@ -49,27 +50,41 @@ func (e *expecter) begin(s *Statistics) {
 	d := s.model.Dims()
 	e.into, e.chain = s, chains.Get().(*chain)
 	for i := range s.parts {
-		e.rows[i].attach(&s.parts[i].triangle, 2*d.State+d.Obs)
+		e.rows[i].attach(&s.parts[i].triangle, 2*factor.Pad(d.State))
 	}
-	e.summed.ResetTriangle(d.State, d.State)
-	e.summedRows.attach(&e.summed, d.State)
+	e.observed.reset(d.State)
+	e.pairs.reset(factor.Pad(d.State) + d.State)
+	e.hidden.reset(d.State)
 	e.unseen = factor.Zeros(e.unseen, d.Obs)
 }
 
 // end completes the statistics.
-func (e *expecter) end() {
+func (e *expecter) end() error {
 	chains.Put(e.chain)
-	if e.summedRows.flush(); !e.posterior.filter.linearEmission.varies {
-		e.addEmissionSources(&e.summed)
+	f := e.posterior.filter
+	if !f.linearEmission.varies {
+		e.addEmissionSources(e.observed.total())
 	}
+	if p := f.linearTransition; !p.varies {
+		if err := p.load(&ssm.Step{Control: make([]float64, f.dims.Control), Duration: 1}); err != nil {
+			return err
+		}
+		e.addPairs(e.hidden.total(), nil)
+	}
+	pairs := e.pairs.total()
+	rows := e.rows[transitionPart].take(pairs.Rows)
+	rows.Place(0, 0, pairs)
 	at := e.into.parts[emissionPart].noiseAt()
 	for j, variance := range e.unseen {
-		row := e.rows[emissionPart].take(1)
-		row.Data[at+j], row.Weight[0] = 1, variance
+		if variance > 0 {
+			row := e.rows[emissionPart].take(1)
+			row.Data[at+j], row.Weight[0] = 1, variance
+		}
 	}
 	for i := range e.rows {
 		e.rows[i].flush()
 	}
+	return nil
 }
 
 func (e *expecter) add(seq ssm.Sequence) error {
@@ -124,8 +139,9 @@ func (e *expecter) addMean(part int, p *linearPart, state, output, u []float64) 
 	copy(row, state[:r.states])
 	e.values = factor.Zeros(e.values, p.slopes.Stride)
 	factor.Combine(e.values, state, &p.slopes)
+	noise, values, shift := row[r.noiseAt():][:len(output)], e.values[:len(output)], p.shift[:len(output)]
 	for j, v := range output {
-		row[r.noiseAt()+j] = v - e.values[j] - p.shift[j]
+		noise[j] = v - values[j] - shift[j]
 	}
 	copy(row[r.controlAt():], u)
 	row[r.constantAt()], taken.Weight[0] = 1, 1
@@ -148,19 +164,39 @@ func (e *expecter) addTransitionSources(state *factor.Gaussian, before *link, st
 	if err := e.load(transitionPart, p, step); err != nil {
 		return err
 	}
-	rows := e.rows[transitionPart].take(sources.Rows)
-	copy(rows.Weight, sources.Weight)
-	triangle := before.belief.Head()
-	from, noise := rows.Block(0, 0, rows.Rows, n), rows.Block(0, factor.Pad(n), rows.Rows, n)
-	factor.Mul(&from, sources, &triangle.Array)
-	factor.Mul(&noise, &from, p.negated())
+	triangle, carried, residual := before.belief.Head(), e.rewinder.carried(), sources.Block(n, 0, n, n)
+	noise := e.addPairs(&carried, &triangle.Array)
 	for k := range n {
 		row := noise.Row(k)
 		for j, v := range state.Row(k)[k:] {
 			row[k+j] += v
 		}
 	}
+	if p.varies || step.Duration != 1 {
+		e.addPairs(&residual, &triangle.Array)
+		return nil
+	}
+	rows := e.hidden.take(n)
+	factor.Mul(&rows, &residual, &triangle.Array)
+	copy(rows.Weight, residual.Weight)
 	return nil
+}
+
+// addPairs adds sources of the state that the loaded transition leaves: those
+// given, times triangle unless that is nil. It returns their part in the noise,
+// which has yet to get their part in the next state.
+func (e *expecter) addPairs(sources, triangle *factor.Array) (noise factor.Array) {
+	n := sources.Cols
+	rows := e.pairs.take(n)
+	state, noise := rows.Block(0, 0, n, n), rows.Block(0, factor.Pad(n), n, n)
+	if triangle == nil {
+		state.Place(0, 0, sources)
+	} else {
+		factor.Mul(&state, sources, triangle)
+		copy(rows.Weight, sources.Weight)
+	}
+	factor.Mul(&noise, &state, e.posterior.filter.linearTransition.negated())
+	return noise
 }
 
 // addEmissionSources adds the covariance that the state's gives the loaded
@@ -193,7 +229,7 @@ func (e *expecter) addEmission(state *factor.Gaussian, seq ssm.Sequence, t int) 
 	if p.varies {
 		e.addEmissionSources(&state.Array)
 	} else {
-		rows := e.summedRows.take(state.Rows)
+		rows := e.observed.take(state.Rows)
 		rows.Place(0, 0, &state.Array)
 	}
 	return nil

@@ -30,7 +30,7 @@ func totalLogLik(model ssm.GaussianModel, seqs []ssm.Sequence) float64 {
 func last(v []float64) float64 { return v[len(v)-1] }
 
 func drawFit(t *rapid.T) (start *ssm.LinearGaussian, seqs []ssm.Sequence) {
-	s := plainShape(rapid.IntRange(1, 5).Draw(t, "states"), rapid.IntRange(1, 4).Draw(t, "obs"), 1)
+	s := plainShape(rapid.IntRange(1, 5).Draw(t, "states"), rapid.IntRange(1, 6).Draw(t, "obs"), 1)
 	s.controls = rapid.IntRange(0, 2).Draw(t, "controls")
 	s.feedthrough = s.controls > 0 && rapid.Bool().Draw(t, "feedthrough")
 	r := newRandom(rapid.Uint64().Draw(t, "seed"))

@@ -86,6 +86,9 @@ func (p *linearPart) sense(x []float64, count int) *sensors {
 	if stale {
 		s.observed = observedIn(s.observed, x)
 		s.set(p.affine.State.RawMatrix(), &p.noise, nil)
+		if count == len(x) && !p.varies {
+			s.collapse()
+		}
 	}
 	for i, j := range s.observed {
 		s.y[i] = x[j] - p.shift[j]

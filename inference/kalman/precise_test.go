@@ -169,6 +169,13 @@ func TestIllConditionedSystems(t *testing.T) {
 		"perfectly correlated sensor noise": {altered(3, 2, func(s *ssm.LinearSystem, _ random) {
 			s.Emission.Cov = mat.NewSymDense(2, []float64{1, 3, 3, 9})
 		}), 1e-11, 0},
+		"many sensors of too few states": {altered(3, 9, func(s *ssm.LinearSystem, _ random) {
+			s.Emission.State.Apply(func(i, j int, _ float64) float64 { return float64(i+1) * []float64{0.3, 0, 0.7}[j] }, s.Emission.State)
+		}), 1e-11, 0},
+		"many collinear sensors": {altered(3, 9, func(s *ssm.LinearSystem, _ random) {
+			s.Emission.State.Apply(func(_, j int, v float64) float64 { return float64(j+1) + 1e-7*v }, s.Emission.State)
+			s.Emission.Cov.ScaleSym(1e-14, s.Emission.Cov)
+		}), 1e-6, 0},
 		"many precise sensors": {altered(2, 12, func(s *ssm.LinearSystem, _ random) {
 			s.Emission.Cov.ScaleSym(1e-10, s.Emission.Cov)
 		}), 1e-8, 0},

@@ -138,3 +138,19 @@ func (b *batcher) flush() {
 	clear(b.buffer.Data[:b.used*b.buffer.Stride])
 	b.used = 0
 }
+
+// summary is a batcher with a triangle of its own.
+type summary struct {
+	batcher
+	sum factor.Array
+}
+
+func (s *summary) reset(variables int) {
+	s.sum.ResetTriangle(variables, variables)
+	s.attach(&s.sum, variables)
+}
+
+func (s *summary) total() *factor.Array {
+	s.flush()
+	return &s.sum
+}

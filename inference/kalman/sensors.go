@@ -65,6 +65,8 @@ type sensors struct {
 	noise    factor.Noise // of those columns
 	rows     factor.Array // decorrelated; the weights are the noise variances
 	singular bool
+	fewer    *factor.Collapse // stands in for rows, unless it is nil
+	signal   []float64
 
 	// The caller fills y with the observed values and, if singular, slack with
 	// the size of the terms of each.
@@ -97,42 +99,77 @@ func (s *sensors) set(h blas64.General, noise *factor.Noise, extra *factor.Array
 	}
 	copy(s.rows.Weight, s.noise.Weight)
 	s.noise.DecorrelateRows(&s.rows)
-	s.singular = s.noise.Singular()
+	s.singular, s.fewer = s.noise.Singular(), nil
 	s.y, s.slack, s.variances = factor.Zeros(s.y, k), factor.Zeros(s.slack, k), factor.Zeros(s.variances, k)
 	return true
 }
 
-// putNoisiestFirst orders correlated sensors by their ratio of signal to noise,
-// if that differs widely. Decorrelation subtracts earlier rows from later ones, and the large multiple
-// of a precise row would round a noisy one away.
-func (s *sensors) putNoisiestFirst(h blas64.General, noise *factor.Noise) {
-	s.slack, s.variances = factor.Zeros(s.slack, h.Rows), factor.Zeros(s.variances, h.Rows)
-	signal, deviations := s.slack, s.variances
-	noise.Deviations(deviations)
+// alike is the ratio of signal to noise, between two sensors, up to which they
+// may be combined in any order. Beyond it, a large multiple of the precise one
+// could round the noisy one away.
+const alike = 1000
+
+// signals returns, for the listed rows of h, a measure of signal over noise that
+// does not depend on units, and whether those are all alike.
+func (s *sensors) signals(h blas64.General, rows []int, deviations []float64) (signal []float64, areAlike bool) {
+	s.signal = factor.Zeros(s.signal, h.Rows)
 	for k := range h.Cols {
-		top := 0.0 // makes the order independent of the states' units
-		for _, j := range s.observed {
+		top := 0.0
+		for _, j := range rows {
 			top = max(top, math.Abs(h.Data[j*h.Stride+k])/deviations[j])
 		}
-		for _, j := range s.observed {
+		for _, j := range rows {
 			if top > 0 {
-				signal[j] += math.Abs(h.Data[j*h.Stride+k]) / deviations[j] / top
+				s.signal[j] += math.Abs(h.Data[j*h.Stride+k]) / deviations[j] / top
 			}
 		}
 	}
-	bySignal := func(a, b int) int { return cmp.Compare(signal[a], signal[b]) }
-	if signal[slices.MaxFunc(s.observed, bySignal)] > 1000*signal[slices.MinFunc(s.observed, bySignal)] {
-		slices.SortStableFunc(s.observed, bySignal)
+	least, most := math.Inf(1), 0.0
+	for _, j := range rows {
+		least, most = min(least, s.signal[j]), max(most, s.signal[j])
+	}
+	return s.signal, most <= alike*least
+}
+
+// putNoisiestFirst orders correlated sensors for decorrelation, which subtracts
+// earlier rows from later ones.
+func (s *sensors) putNoisiestFirst(h blas64.General, noise *factor.Noise) {
+	s.variances = factor.Zeros(s.variances, h.Rows)
+	noise.Deviations(s.variances)
+	if signal, areAlike := s.signals(h, s.observed, s.variances); !areAlike {
+		slices.SortStableFunc(s.observed, func(a, b int) int { return cmp.Compare(signal[a], signal[b]) })
+	}
+}
+
+// collapse prepares sensors that will be used many times, and outnumber the
+// states, to be taken as fewer.
+func (s *sensors) collapse() {
+	m, n := s.rows.Rows, s.rows.Cols
+	if s.singular || m < n+4 {
+		return
+	}
+	for i, variance := range s.rows.Weight {
+		s.variances[i] = math.Sqrt(variance)
+	}
+	if _, areAlike := s.signals(s.rows.General(), s.observed, s.variances); areAlike {
+		s.fewer = factor.NewCollapse(&s.rows, &s.noise)
 	}
 }
 
 // assimilate makes dst, which is src or has its shape, the result of conditioning
 // src on s.y, and adds to e.
 func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *evidence) error {
-	s.noise.Decorrelate(s.y)
-	if u := src.Unrolled(); u != nil && !s.singular {
-		for i, noise := range s.rows.Weight {
-			miss, variance, check := u.Condition(dst, src, s.rows.Data[i*s.rows.Stride:], s.y[i], noise)
+	rows, y := &s.rows, s.y
+	if c := s.fewer; c != nil {
+		rows, y = &c.Sensors, s.slack[:c.Sensors.Rows]
+		e.squares += c.Apply(y, s.y)
+		e.logDet, e.count = e.logDet+c.LogDet, e.count+len(s.y)-len(y)
+	} else {
+		s.noise.Decorrelate(y)
+	}
+	if u := src.Unrolled(); u != nil && !s.singular && len(y) > 0 {
+		for i, noise := range rows.Weight {
+			miss, variance, check := u.Condition(dst, src, rows.Data[i*rows.Stride:], y[i], noise)
 			if !factor.Good(check) {
 				return errNotFinite
 			}
@@ -141,10 +178,10 @@ func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *ev
 		}
 		return e.check()
 	}
-	if !work.Assimilate(dst, src, &s.rows, s.y, s.variances) {
+	if !work.Assimilate(dst, src, rows, y, s.variances) {
 		return errNotFinite
 	}
-	for i, miss := range s.y {
+	for i, miss := range y {
 		if variance := s.variances[i]; variance != 0 {
 			e.add(miss, variance)
 		} else if !(math.Abs(miss) <= agreement*s.slackOf(i)) {

@@ -84,8 +84,12 @@ func (a *Array) Set(b *Array) {
 
 // Place copies b and its weights into a, with its corner at (row, col).
 func (a *Array) Place(row, col int, b *Array) {
-	for k := range b.Rows {
-		copy(a.Row(row + k)[col:], b.Row(k))
+	if size := b.Rows * b.Stride; a.Cols == b.Cols && a.Stride == Pad(a.Cols) && b.Stride == a.Stride {
+		copy(a.Data[row*a.Stride:][:size], b.Data)
+	} else {
+		for k := range b.Rows {
+			copy(a.Data[(row+k)*a.Stride+col:], b.Row(k))
+		}
 	}
 	copy(a.Weight[row:], b.Weight)
 }

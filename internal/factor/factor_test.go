@@ -66,14 +66,15 @@ func TestOperationsAgreeWithDenseAlgebra(t *testing.T) {
 	var w Work
 	for cols := 1; cols <= 80; cols++ {
 		for _, rows := range []int{1 + r.IntN(cols), cols} {
-			g, s := randomGaussian(r, rows, cols), randomSources(r, 1+r.IntN(12), cols)
+			g, s := randomGaussian(r, rows, cols), randomSources(r, 1+r.IntN(2*rows+8), cols)
 			g.Weight[r.IntN(rows)] = 0
 			want := gram(&g.Array, s)
-			if !w.Absorb(&g.Array, s) || !mat.EqualApprox(gram(&g.Array, s), want, 1e-11) {
-				t.Fatalf("%d×%d: absorbing changes the covariance", rows, cols)
-			}
+			ok := w.Absorb(&g.Array, s)
 			for k := range s.Rows {
-				agree(t, "what is left of the pivots", s.Row(k)[:rows], make([]float64, rows))
+				clear(s.Row(k)[:rows])
+			}
+			if !ok || !mat.EqualApprox(gram(&g.Array, s), want, 1e-11) {
+				t.Fatalf("%d×%d: absorbing changes the covariance", rows, cols)
 			}
 
 			for _, noise := range []float64{0.3, 0} {

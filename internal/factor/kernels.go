@@ -1,15 +1,15 @@
 package factor
 
-// The portable inner loops. Every width is a multiple of Lanes.
+// The portable inner loops. Each has a twin without the suffix, which is assembly
+// where there is any. Every width is a multiple of Lanes.
 
-// takeColumnGo moves a column out of data, less by·pending, and returns its
+// takeColumnGo copies a column of data, less by·pending, and returns its
 // weighted sum of squares.
 func takeColumnGo(column, weighted, weights, pending []float64, by float64, data []float64, stride int) float64 {
 	sum, at := 0.0, 0
 	weighted, weights, pending = weighted[:len(column)], weights[:len(column)], pending[:len(column)]
 	for k := range column {
 		v := data[at] - by*pending[k]
-		data[at] = 0
 		column[k], weighted[k] = v, weights[k]*v
 		sum += weights[k] * v * v
 		at += stride
@@ -23,7 +23,9 @@ func takeColumnGo(column, weighted, weights, pending []float64, by float64, data
 //	sources[k] -= pending[k]·change
 //	c = (old·row + Σ weighted[k]·sources[k]) · inverse
 //	row, change = c, ofOld·row + ofNew·c
-func reflectGo(row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
+//
+// The assembly may sum an even number of the first sources in another order.
+func reflectGo(row, change, sources []float64, stride, _ int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
 	for at := 0; at < len(row); at += Lanes {
 		l, g := (*[Lanes]float64)(row[at:]), (*[Lanes]float64)(change[at:])
 		g0, g1, g2, g3 := g[0], g[1], g[2], g[3]
@@ -102,7 +104,7 @@ func multiplyGo(dst []float64, dstStride int, a []float64, aRow, aCol int, b []f
 	}
 }
 
-func dot(a, b []float64) float64 {
+func dotGo(a, b []float64) float64 {
 	var s0, s1, s2, s3 float64
 	for at := 0; at < len(a); at += Lanes {
 		x, y := (*[Lanes]float64)(a[at:]), (*[Lanes]float64)(b[at:])

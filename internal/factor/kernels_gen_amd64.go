@@ -5,22 +5,25 @@
 package factor
 
 //go:noescape
-func takeColumnAVX2(column []float64, weighted []float64, weights []float64, pending []float64, by float64, data []float64, stride int) float64
+func takeColumn(column []float64, weighted []float64, weights []float64, pending []float64, by float64, data []float64, stride int) float64
 
 //go:noescape
-func reflectAVX2(row []float64, change []float64, sources []float64, stride int, pending []float64, weighted []float64, old float64, inverse float64, ofOld float64, ofNew float64)
+func reflect(row []float64, change []float64, sources []float64, stride int, paired int, pending []float64, weighted []float64, old float64, inverse float64, ofOld float64, ofNew float64)
 
 //go:noescape
-func loadingsAVX2(dst []float64, triangle []float64, stride int, n int, h []float64)
+func loadings(dst []float64, triangle []float64, stride int, n int, h []float64)
 
 //go:noescape
-func downweightAVX2(weights []float64, loading []float64, weighted []float64, variance float64) float64
+func downweight(weights []float64, loading []float64, weighted []float64, variance float64) float64
 
 //go:noescape
-func sweepAVX2(sum []float64, triangle []float64, stride int, ofSum []float64, ofRow []float64)
+func sweep(sum []float64, triangle []float64, stride int, ofSum []float64, ofRow []float64)
 
 //go:noescape
-func multiplyAVX2(dst []float64, dstStride int, a []float64, aRow int, aCol int, b []float64, bStride int, rows int, depth int, width int, slant int)
+func multiply(dst []float64, dstStride int, a []float64, aRow int, aCol int, b []float64, bStride int, rows int, depth int, width int, slant int)
 
 //go:noescape
-func addScaledAVX2(dst []float64, by float64, src []float64)
+func addScaled(dst []float64, by float64, src []float64)
+
+//go:noescape
+func dot(a []float64, b []float64) float64

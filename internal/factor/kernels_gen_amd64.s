@@ -4,9 +4,14 @@
 
 #include "textflag.h"
 
-// func takeColumnAVX2(column []float64, weighted []float64, weights []float64, pending []float64, by float64, data []float64, stride int) float64
+// func takeColumn(column []float64, weighted []float64, weights []float64, pending []float64, by float64, data []float64, stride int) float64
 // Requires: AVX, FMA3, SSE2
-TEXT ·takeColumnAVX2(SB), NOSPLIT, $0-144
+TEXT ·takeColumn(SB), NOSPLIT, $0-144
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l1
+	JMP  ·takeColumnGo(SB)
+
+l1:
 	MOVQ         column_base+0(FP), AX
 	MOVQ         weighted_base+24(FP), CX
 	MOVQ         weights_base+48(FP), DX
@@ -16,88 +21,113 @@ TEXT ·takeColumnAVX2(SB), NOSPLIT, $0-144
 	MOVQ         column_len+8(FP), DI
 	MOVQ         $0x00000000, R8
 	MOVQ         column_len+8(FP), R9
-	MOVQ         $0x00000000, R10
-	MOVQ         pending_base+72(FP), R11
+	MOVQ         pending_base+72(FP), R10
 	VBROADCASTSD by+96(FP), Y0
 	VXORPD       Y1, Y1, Y1
 	ANDQ         $-4, R9
 	CMPQ         R8, R9
-	JGE          l2
+	JGE          l3
 
-l1:
+l2:
 	VMOVSD       (BX), X2
-	MOVQ         R10, (BX)
 	ADDQ         SI, BX
 	VMOVHPD      (BX), X2, X2
-	MOVQ         R10, (BX)
 	ADDQ         SI, BX
 	VMOVSD       (BX), X3
-	MOVQ         R10, (BX)
 	ADDQ         SI, BX
 	VMOVHPD      (BX), X3, X3
-	MOVQ         R10, (BX)
 	ADDQ         SI, BX
 	VINSERTF128  $0x01, X3, Y2, Y2
-	VFNMADD231PD (R11)(R8*8), Y0, Y2
+	VFNMADD231PD (R10)(R8*8), Y0, Y2
 	VMULPD       (DX)(R8*8), Y2, Y3
 	VMOVUPD      Y2, (AX)(R8*8)
 	VMOVUPD      Y3, (CX)(R8*8)
 	VFMADD231PD  Y2, Y3, Y1
 	ADDQ         $0x04, R8
 	CMPQ         R8, R9
-	JL           l1
-
-l2:
-	VEXTRACTF128 $0x01, Y1, X2
-	VADDPD       X1, X2, X2
-	VHADDPD      X2, X2, X2
-	CMPQ         R8, DI
-	JGE          l4
+	JL           l2
 
 l3:
+	VEXTRACTF128 $0x01, Y1, X2
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDSD       X1, X2, X2
+	CMPQ         R8, DI
+	JGE          l5
+
+l4:
 	VMOVSD       (BX), X1
-	MOVQ         R10, (BX)
 	ADDQ         SI, BX
-	VFNMADD231SD (R11)(R8*8), X0, X1
+	VFNMADD231SD (R10)(R8*8), X0, X1
 	VMULSD       (DX)(R8*8), X1, X3
 	VMOVSD       X1, (AX)(R8*8)
 	VMOVSD       X3, (CX)(R8*8)
 	VFMADD231SD  X1, X3, X2
 	ADDQ         $0x01, R8
 	CMPQ         R8, DI
-	JL           l3
+	JL           l4
 
-l4:
+l5:
 	VZEROUPPER
 	MOVSD X2, ret+136(FP)
 	RET
 
-// func reflectAVX2(row []float64, change []float64, sources []float64, stride int, pending []float64, weighted []float64, old float64, inverse float64, ofOld float64, ofNew float64)
+// func reflect(row []float64, change []float64, sources []float64, stride int, paired int, pending []float64, weighted []float64, old float64, inverse float64, ofOld float64, ofNew float64)
 // Requires: AVX, FMA3
-TEXT ·reflectAVX2(SB), NOSPLIT, $0-160
+TEXT ·reflect(SB), NOSPLIT, $0-168
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l6
+	JMP  ·reflectGo(SB)
+
+l6:
 	MOVQ row_base+0(FP), AX
 	MOVQ change_base+24(FP), CX
 	MOVQ sources_base+48(FP), DX
 	MOVQ stride+72(FP), BX
 	SHLQ $0x03, BX
-	MOVQ pending_base+80(FP), SI
-	MOVQ weighted_base+104(FP), DI
-	MOVQ pending_len+88(FP), R8
+	MOVQ pending_base+88(FP), SI
+	MOVQ weighted_base+112(FP), DI
+	MOVQ pending_len+96(FP), R8
 	MOVQ row_len+8(FP), R9
 
-l5:
+l7:
 	TESTQ   R9, R9
-	JLE     l6
+	JLE     l8
 	CMPQ    R9, $0x04
-	JG      l8
+	JG      l10
 	VXORPD  Y0, Y0, Y0
 	VMOVUPD (CX), Y1
 	MOVQ    $0x00000000, R10
 	MOVQ    DX, R11
-	CMPQ    R10, R8
-	JGE     l10
+	VXORPD  Y2, Y2, Y2
+	CMPQ    R10, paired+80(FP)
+	JGE     l12
 
-l9:
+l11:
+	VBROADCASTSD (SI)(R10*8), Y3
+	VBROADCASTSD (DI)(R10*8), Y4
+	VMOVUPD      (R11), Y5
+	VFNMADD231PD Y1, Y3, Y5
+	VMOVUPD      Y5, (R11)
+	VFMADD231PD  Y5, Y4, Y0
+	ADDQ         BX, R11
+	VBROADCASTSD 8(SI)(R10*8), Y3
+	VBROADCASTSD 8(DI)(R10*8), Y4
+	VMOVUPD      (R11), Y5
+	VFNMADD231PD Y1, Y3, Y5
+	VMOVUPD      Y5, (R11)
+	VFMADD231PD  Y5, Y4, Y2
+	ADDQ         BX, R11
+	ADDQ         $0x02, R10
+	CMPQ         R10, paired+80(FP)
+	JL           l11
+
+l12:
+	VADDPD Y2, Y0, Y0
+	CMPQ   R10, R8
+	JGE    l14
+
+l13:
 	VBROADCASTSD (SI)(R10*8), Y2
 	VBROADCASTSD (DI)(R10*8), Y3
 	VMOVUPD      (R11), Y4
@@ -107,13 +137,13 @@ l9:
 	ADDQ         BX, R11
 	ADDQ         $0x01, R10
 	CMPQ         R10, R8
-	JL           l9
+	JL           l13
 
-l10:
-	VBROADCASTSD old+128(FP), Y1
-	VBROADCASTSD inverse+136(FP), Y2
-	VBROADCASTSD ofOld+144(FP), Y3
-	VBROADCASTSD ofNew+152(FP), Y4
+l14:
+	VBROADCASTSD old+136(FP), Y1
+	VBROADCASTSD inverse+144(FP), Y2
+	VBROADCASTSD ofOld+152(FP), Y3
+	VBROADCASTSD ofNew+160(FP), Y4
 	VMOVUPD      (AX), Y5
 	VFMADD231PD  Y5, Y1, Y0
 	VMULPD       Y2, Y0, Y0
@@ -125,21 +155,56 @@ l10:
 	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000020, DX
 	SUBQ         $0x04, R9
-	JMP          l5
+	JMP          l7
 
-l8:
+l10:
 	CMPQ    R9, $0x08
-	JG      l11
+	JG      l15
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 	VMOVUPD (CX), Y2
 	VMOVUPD 32(CX), Y3
 	MOVQ    $0x00000000, R10
 	MOVQ    DX, R11
-	CMPQ    R10, R8
-	JGE     l13
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	CMPQ    R10, paired+80(FP)
+	JGE     l17
 
-l12:
+l16:
+	VBROADCASTSD (SI)(R10*8), Y6
+	VBROADCASTSD (DI)(R10*8), Y7
+	VMOVUPD      (R11), Y8
+	VFNMADD231PD Y2, Y6, Y8
+	VMOVUPD      Y8, (R11)
+	VFMADD231PD  Y8, Y7, Y0
+	VMOVUPD      32(R11), Y8
+	VFNMADD231PD Y3, Y6, Y8
+	VMOVUPD      Y8, 32(R11)
+	VFMADD231PD  Y8, Y7, Y1
+	ADDQ         BX, R11
+	VBROADCASTSD 8(SI)(R10*8), Y6
+	VBROADCASTSD 8(DI)(R10*8), Y7
+	VMOVUPD      (R11), Y8
+	VFNMADD231PD Y2, Y6, Y8
+	VMOVUPD      Y8, (R11)
+	VFMADD231PD  Y8, Y7, Y4
+	VMOVUPD      32(R11), Y8
+	VFNMADD231PD Y3, Y6, Y8
+	VMOVUPD      Y8, 32(R11)
+	VFMADD231PD  Y8, Y7, Y5
+	ADDQ         BX, R11
+	ADDQ         $0x02, R10
+	CMPQ         R10, paired+80(FP)
+	JL           l16
+
+l17:
+	VADDPD Y4, Y0, Y0
+	VADDPD Y5, Y1, Y1
+	CMPQ   R10, R8
+	JGE    l19
+
+l18:
 	VBROADCASTSD (SI)(R10*8), Y4
 	VBROADCASTSD (DI)(R10*8), Y5
 	VMOVUPD      (R11), Y6
@@ -153,13 +218,13 @@ l12:
 	ADDQ         BX, R11
 	ADDQ         $0x01, R10
 	CMPQ         R10, R8
-	JL           l12
+	JL           l18
 
-l13:
-	VBROADCASTSD old+128(FP), Y2
-	VBROADCASTSD inverse+136(FP), Y3
-	VBROADCASTSD ofOld+144(FP), Y4
-	VBROADCASTSD ofNew+152(FP), Y5
+l19:
+	VBROADCASTSD old+136(FP), Y2
+	VBROADCASTSD inverse+144(FP), Y3
+	VBROADCASTSD ofOld+152(FP), Y4
+	VBROADCASTSD ofNew+160(FP), Y5
 	VMOVUPD      (AX), Y6
 	VFMADD231PD  Y6, Y2, Y0
 	VMULPD       Y3, Y0, Y0
@@ -178,11 +243,11 @@ l13:
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x08, R9
-	JMP          l5
+	JMP          l7
 
-l11:
+l15:
 	CMPQ    R9, $0x0c
-	JG      l14
+	JG      l20
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y2, Y2, Y2
@@ -192,9 +257,9 @@ l11:
 	MOVQ    $0x00000000, R10
 	MOVQ    DX, R11
 	CMPQ    R10, R8
-	JGE     l16
+	JGE     l22
 
-l15:
+l21:
 	VBROADCASTSD (SI)(R10*8), Y6
 	VBROADCASTSD (DI)(R10*8), Y7
 	VMOVUPD      (R11), Y8
@@ -212,13 +277,13 @@ l15:
 	ADDQ         BX, R11
 	ADDQ         $0x01, R10
 	CMPQ         R10, R8
-	JL           l15
+	JL           l21
 
-l16:
-	VBROADCASTSD old+128(FP), Y3
-	VBROADCASTSD inverse+136(FP), Y4
-	VBROADCASTSD ofOld+144(FP), Y5
-	VBROADCASTSD ofNew+152(FP), Y6
+l22:
+	VBROADCASTSD old+136(FP), Y3
+	VBROADCASTSD inverse+144(FP), Y4
+	VBROADCASTSD ofOld+152(FP), Y5
+	VBROADCASTSD ofNew+160(FP), Y6
 	VMOVUPD      (AX), Y7
 	VFMADD231PD  Y7, Y3, Y0
 	VMULPD       Y4, Y0, Y0
@@ -244,13 +309,13 @@ l16:
 	ADDQ         $0x00000060, CX
 	ADDQ         $0x00000060, DX
 	SUBQ         $0x0c, R9
-	JMP          l5
+	JMP          l7
 
-l14:
+l20:
 	CMPQ R9, $0x10
-	JG   l17
+	JG   l23
 
-l7:
+l9:
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y2, Y2, Y2
@@ -262,9 +327,9 @@ l7:
 	MOVQ    $0x00000000, R10
 	MOVQ    DX, R11
 	CMPQ    R10, R8
-	JGE     l19
+	JGE     l25
 
-l18:
+l24:
 	VBROADCASTSD (SI)(R10*8), Y8
 	VBROADCASTSD (DI)(R10*8), Y9
 	VMOVUPD      (R11), Y10
@@ -286,13 +351,13 @@ l18:
 	ADDQ         BX, R11
 	ADDQ         $0x01, R10
 	CMPQ         R10, R8
-	JL           l18
+	JL           l24
 
-l19:
-	VBROADCASTSD old+128(FP), Y4
-	VBROADCASTSD inverse+136(FP), Y5
-	VBROADCASTSD ofOld+144(FP), Y6
-	VBROADCASTSD ofNew+152(FP), Y7
+l25:
+	VBROADCASTSD old+136(FP), Y4
+	VBROADCASTSD inverse+144(FP), Y5
+	VBROADCASTSD ofOld+152(FP), Y6
+	VBROADCASTSD ofNew+160(FP), Y7
 	VMOVUPD      (AX), Y8
 	VFMADD231PD  Y8, Y4, Y0
 	VMULPD       Y5, Y0, Y0
@@ -325,11 +390,11 @@ l19:
 	ADDQ         $0x00000080, CX
 	ADDQ         $0x00000080, DX
 	SUBQ         $0x10, R9
-	JMP          l5
+	JMP          l7
 
-l17:
+l23:
 	CMPQ    R9, $0x14
-	JG      l20
+	JG      l26
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y2, Y2, Y2
@@ -343,9 +408,9 @@ l17:
 	MOVQ    $0x00000000, R10
 	MOVQ    DX, R11
 	CMPQ    R10, R8
-	JGE     l22
+	JGE     l28
 
-l21:
+l27:
 	VBROADCASTSD (SI)(R10*8), Y10
 	VBROADCASTSD (DI)(R10*8), Y11
 	VMOVUPD      (R11), Y12
@@ -371,13 +436,13 @@ l21:
 	ADDQ         BX, R11
 	ADDQ         $0x01, R10
 	CMPQ         R10, R8
-	JL           l21
+	JL           l27
 
-l22:
-	VBROADCASTSD old+128(FP), Y5
-	VBROADCASTSD inverse+136(FP), Y6
-	VBROADCASTSD ofOld+144(FP), Y7
-	VBROADCASTSD ofNew+152(FP), Y8
+l28:
+	VBROADCASTSD old+136(FP), Y5
+	VBROADCASTSD inverse+144(FP), Y6
+	VBROADCASTSD ofOld+152(FP), Y7
+	VBROADCASTSD ofNew+160(FP), Y8
 	VMOVUPD      (AX), Y9
 	VFMADD231PD  Y9, Y5, Y0
 	VMULPD       Y6, Y0, Y0
@@ -417,15 +482,15 @@ l22:
 	ADDQ         $0x000000a0, CX
 	ADDQ         $0x000000a0, DX
 	SUBQ         $0x14, R9
-	JMP          l5
+	JMP          l7
 
-l20:
+l26:
 	CMPQ R9, $0x18
-	JE   l24
+	JE   l30
 	CMPQ R9, $0x24
-	JLE  l7
+	JLE  l9
 
-l24:
+l30:
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y2, Y2, Y2
@@ -441,9 +506,9 @@ l24:
 	MOVQ    $0x00000000, R10
 	MOVQ    DX, R11
 	CMPQ    R10, R8
-	JGE     l26
+	JGE     l32
 
-l25:
+l31:
 	VBROADCASTSD (SI)(R10*8), Y12
 	VBROADCASTSD (DI)(R10*8), Y13
 	VMOVUPD      (R11), Y14
@@ -473,13 +538,13 @@ l25:
 	ADDQ         BX, R11
 	ADDQ         $0x01, R10
 	CMPQ         R10, R8
-	JL           l25
+	JL           l31
 
-l26:
-	VBROADCASTSD old+128(FP), Y6
-	VBROADCASTSD inverse+136(FP), Y7
-	VBROADCASTSD ofOld+144(FP), Y8
-	VBROADCASTSD ofNew+152(FP), Y9
+l32:
+	VBROADCASTSD old+136(FP), Y6
+	VBROADCASTSD inverse+144(FP), Y7
+	VBROADCASTSD ofOld+152(FP), Y8
+	VBROADCASTSD ofNew+160(FP), Y9
 	VMOVUPD      (AX), Y10
 	VFMADD231PD  Y10, Y6, Y0
 	VMULPD       Y7, Y0, Y0
@@ -526,15 +591,20 @@ l26:
 	ADDQ         $0x000000c0, CX
 	ADDQ         $0x000000c0, DX
 	SUBQ         $0x18, R9
-	JMP          l5
+	JMP          l7
 
-l6:
+l8:
 	VZEROUPPER
 	RET
 
-// func loadingsAVX2(dst []float64, triangle []float64, stride int, n int, h []float64)
+// func loadings(dst []float64, triangle []float64, stride int, n int, h []float64)
 // Requires: AVX, CMOV, FMA3
-TEXT ·loadingsAVX2(SB), NOSPLIT, $0-88
+TEXT ·loadings(SB), NOSPLIT, $0-88
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l33
+	JMP  ·loadingsGo(SB)
+
+l33:
 	MOVQ  dst_base+0(FP), AX
 	MOVQ  triangle_base+24(FP), CX
 	MOVQ  stride+48(FP), DX
@@ -547,9 +617,9 @@ TEXT ·loadingsAVX2(SB), NOSPLIT, $0-88
 	ADDQ  CX, DI
 	MOVQ  $0x00000000, R8
 	CMPQ  R8, BX
-	JGE   l28
+	JGE   l35
 
-l27:
+l34:
 	MOVQ    CX, R9
 	CMPQ    CX, DI
 	CMOVQHI DI, R9
@@ -572,9 +642,9 @@ l27:
 	VXORPD  Y3, Y3, Y3
 	MOVQ    R8, R13
 	CMPQ    R13, BX
-	JGE     l30
+	JGE     l37
 
-l29:
+l36:
 	VMOVUPD     (SI)(R13*8), Y4
 	VFMADD231PD (R9)(R13*8), Y4, Y0
 	VFMADD231PD (R10)(R13*8), Y4, Y1
@@ -582,9 +652,9 @@ l29:
 	VFMADD231PD (R12)(R13*8), Y4, Y3
 	ADDQ        $0x04, R13
 	CMPQ        R13, BX
-	JL          l29
+	JL          l36
 
-l30:
+l37:
 	VHADDPD    Y1, Y0, Y0
 	VHADDPD    Y3, Y2, Y2
 	VPERM2F128 $0x21, Y2, Y0, Y1
@@ -593,15 +663,20 @@ l30:
 	VMOVUPD    Y0, (AX)(R8*8)
 	ADDQ       $0x04, R8
 	CMPQ       R8, BX
-	JL         l27
+	JL         l34
 
-l28:
+l35:
 	VZEROUPPER
 	RET
 
-// func downweightAVX2(weights []float64, loading []float64, weighted []float64, variance float64) float64
+// func downweight(weights []float64, loading []float64, weighted []float64, variance float64) float64
 // Requires: AVX, AVX2, SSE2
-TEXT ·downweightAVX2(SB), NOSPLIT, $0-88
+TEXT ·downweight(SB), NOSPLIT, $0-88
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l38
+	JMP  ·downweightGo(SB)
+
+l38:
 	MOVQ         weights_base+0(FP), AX
 	MOVQ         loading_base+24(FP), CX
 	MOVQ         weighted_base+48(FP), DX
@@ -609,9 +684,9 @@ TEXT ·downweightAVX2(SB), NOSPLIT, $0-88
 	VXORPD       Y1, Y1, Y1
 	VBROADCASTSD variance+72(FP), Y0
 
-l31:
+l39:
 	SUBQ         $0x04, BX
-	JL           l32
+	JL           l40
 	VMOVUPD      (CX)(BX*8), Y2
 	VMOVUPD      (AX)(BX*8), Y3
 	VXORPD       Y5, Y5, Y5
@@ -636,16 +711,21 @@ l31:
 	VDIVPD       Y4, Y5, Y5
 	VMULPD       Y5, Y3, Y3
 	VMOVUPD      Y3, (AX)(BX*8)
-	JMP          l31
+	JMP          l39
 
-l32:
+l40:
 	VZEROUPPER
 	MOVSD X0, ret+80(FP)
 	RET
 
-// func sweepAVX2(sum []float64, triangle []float64, stride int, ofSum []float64, ofRow []float64)
+// func sweep(sum []float64, triangle []float64, stride int, ofSum []float64, ofRow []float64)
 // Requires: AVX, CMOV, FMA3
-TEXT ·sweepAVX2(SB), NOSPLIT, $0-104
+TEXT ·sweep(SB), NOSPLIT, $0-104
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l41
+	JMP  ·sweepGo(SB)
+
+l41:
 	MOVQ sum_base+0(FP), AX
 	MOVQ triangle_base+24(FP), CX
 	MOVQ stride+48(FP), DX
@@ -656,11 +736,11 @@ TEXT ·sweepAVX2(SB), NOSPLIT, $0-104
 	MOVQ $0x00000000, R8
 	MOVQ sum_len+8(FP), R9
 
-l33:
+l42:
 	TESTQ   R9, R9
-	JLE     l34
+	JLE     l43
 	CMPQ    R9, $0x04
-	JG      l36
+	JG      l45
 	ADDQ    $0x04, R8
 	MOVQ    DI, R10
 	CMPQ    R8, DI
@@ -670,7 +750,7 @@ l33:
 	ADDQ    CX, R11
 	VXORPD  Y0, Y0, Y0
 
-l37:
+l46:
 	SUBQ         DX, R11
 	DECQ         R10
 	VBROADCASTSD (BX)(R10*8), Y1
@@ -680,16 +760,16 @@ l37:
 	VFMADD231PD  Y0, Y1, Y4
 	VMOVUPD      Y4, (R11)
 	VFMADD231PD  Y3, Y2, Y0
-	JNZ          l37
+	JNZ          l46
 	VMOVUPD      Y0, (AX)
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000020, CX
 	SUBQ         $0x04, R9
-	JMP          l33
+	JMP          l42
 
-l36:
+l45:
 	CMPQ    R9, $0x08
-	JG      l38
+	JG      l47
 	ADDQ    $0x08, R8
 	MOVQ    DI, R10
 	CMPQ    R8, DI
@@ -700,7 +780,7 @@ l36:
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 
-l39:
+l48:
 	SUBQ         DX, R11
 	DECQ         R10
 	VBROADCASTSD (BX)(R10*8), Y2
@@ -715,17 +795,17 @@ l39:
 	VFMADD231PD  Y1, Y2, Y5
 	VMOVUPD      Y5, 32(R11)
 	VFMADD231PD  Y4, Y3, Y1
-	JNZ          l39
+	JNZ          l48
 	VMOVUPD      Y0, (AX)
 	VMOVUPD      Y1, 32(AX)
 	ADDQ         $0x00000040, AX
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x08, R9
-	JMP          l33
+	JMP          l42
 
-l38:
+l47:
 	CMPQ    R9, $0x0c
-	JG      l40
+	JG      l49
 	ADDQ    $0x0c, R8
 	MOVQ    DI, R10
 	CMPQ    R8, DI
@@ -737,7 +817,7 @@ l38:
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y2, Y2, Y2
 
-l41:
+l50:
 	SUBQ         DX, R11
 	DECQ         R10
 	VBROADCASTSD (BX)(R10*8), Y3
@@ -757,20 +837,20 @@ l41:
 	VFMADD231PD  Y2, Y3, Y6
 	VMOVUPD      Y6, 64(R11)
 	VFMADD231PD  Y5, Y4, Y2
-	JNZ          l41
+	JNZ          l50
 	VMOVUPD      Y0, (AX)
 	VMOVUPD      Y1, 32(AX)
 	VMOVUPD      Y2, 64(AX)
 	ADDQ         $0x00000060, AX
 	ADDQ         $0x00000060, CX
 	SUBQ         $0x0c, R9
-	JMP          l33
+	JMP          l42
 
-l40:
+l49:
 	CMPQ R9, $0x10
-	JG   l42
+	JG   l51
 
-l35:
+l44:
 	ADDQ    $0x10, R8
 	MOVQ    DI, R10
 	CMPQ    R8, DI
@@ -783,7 +863,7 @@ l35:
 	VXORPD  Y2, Y2, Y2
 	VXORPD  Y3, Y3, Y3
 
-l43:
+l52:
 	SUBQ         DX, R11
 	DECQ         R10
 	VBROADCASTSD (BX)(R10*8), Y4
@@ -808,7 +888,7 @@ l43:
 	VFMADD231PD  Y3, Y4, Y7
 	VMOVUPD      Y7, 96(R11)
 	VFMADD231PD  Y6, Y5, Y3
-	JNZ          l43
+	JNZ          l52
 	VMOVUPD      Y0, (AX)
 	VMOVUPD      Y1, 32(AX)
 	VMOVUPD      Y2, 64(AX)
@@ -816,11 +896,11 @@ l43:
 	ADDQ         $0x00000080, AX
 	ADDQ         $0x00000080, CX
 	SUBQ         $0x10, R9
-	JMP          l33
+	JMP          l42
 
-l42:
+l51:
 	CMPQ    R9, $0x14
-	JG      l44
+	JG      l53
 	ADDQ    $0x14, R8
 	MOVQ    DI, R10
 	CMPQ    R8, DI
@@ -834,7 +914,7 @@ l42:
 	VXORPD  Y3, Y3, Y3
 	VXORPD  Y4, Y4, Y4
 
-l45:
+l54:
 	SUBQ         DX, R11
 	DECQ         R10
 	VBROADCASTSD (BX)(R10*8), Y5
@@ -864,7 +944,7 @@ l45:
 	VFMADD231PD  Y4, Y5, Y8
 	VMOVUPD      Y8, 128(R11)
 	VFMADD231PD  Y7, Y6, Y4
-	JNZ          l45
+	JNZ          l54
 	VMOVUPD      Y0, (AX)
 	VMOVUPD      Y1, 32(AX)
 	VMOVUPD      Y2, 64(AX)
@@ -873,15 +953,15 @@ l45:
 	ADDQ         $0x000000a0, AX
 	ADDQ         $0x000000a0, CX
 	SUBQ         $0x14, R9
-	JMP          l33
+	JMP          l42
 
-l44:
+l53:
 	CMPQ R9, $0x18
-	JE   l47
+	JE   l56
 	CMPQ R9, $0x24
-	JLE  l35
+	JLE  l44
 
-l47:
+l56:
 	ADDQ    $0x18, R8
 	MOVQ    DI, R10
 	CMPQ    R8, DI
@@ -896,7 +976,7 @@ l47:
 	VXORPD  Y4, Y4, Y4
 	VXORPD  Y5, Y5, Y5
 
-l48:
+l57:
 	SUBQ         DX, R11
 	DECQ         R10
 	VBROADCASTSD (BX)(R10*8), Y6
@@ -931,7 +1011,7 @@ l48:
 	VFMADD231PD  Y5, Y6, Y9
 	VMOVUPD      Y9, 160(R11)
 	VFMADD231PD  Y8, Y7, Y5
-	JNZ          l48
+	JNZ          l57
 	VMOVUPD      Y0, (AX)
 	VMOVUPD      Y1, 32(AX)
 	VMOVUPD      Y2, 64(AX)
@@ -941,15 +1021,20 @@ l48:
 	ADDQ         $0x000000c0, AX
 	ADDQ         $0x000000c0, CX
 	SUBQ         $0x18, R9
-	JMP          l33
+	JMP          l42
 
-l34:
+l43:
 	VZEROUPPER
 	RET
 
-// func multiplyAVX2(dst []float64, dstStride int, a []float64, aRow int, aCol int, b []float64, bStride int, rows int, depth int, width int, slant int)
+// func multiply(dst []float64, dstStride int, a []float64, aRow int, aCol int, b []float64, bStride int, rows int, depth int, width int, slant int)
 // Requires: AVX, FMA3
-TEXT ·multiplyAVX2(SB), NOSPLIT, $0-136
+TEXT ·multiply(SB), NOSPLIT, $0-136
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l58
+	JMP  ·multiplyGo(SB)
+
+l58:
 	MOVQ dst_base+0(FP), AX
 	MOVQ b_base+72(FP), CX
 	MOVQ aCol+64(FP), DX
@@ -958,121 +1043,20 @@ TEXT ·multiplyAVX2(SB), NOSPLIT, $0-136
 	SHLQ $0x03, BX
 	MOVQ width+120(FP), SI
 
-l49:
+l59:
 	TESTQ SI, SI
-	JLE   l50
+	JLE   l60
 	CMPQ  SI, $0x04
-	JG    l52
+	JG    l62
 	MOVQ  $0x00000000, DI
 	MOVQ  $0x00000000, R8
 	MOVQ  AX, R9
 	MOVQ  a_base+32(FP), R10
 	CMPQ  DI, rows+104(FP)
-	JGE   l54
-
-l53:
-	VXORPD Y0, Y0, Y0
-	MOVQ   R8, R11
-	MOVQ   R8, R12
-	MOVQ   R8, R13
-	IMULQ  DX, R12
-	ADDQ   R10, R12
-	IMULQ  BX, R13
-	ADDQ   CX, R13
-	CMPQ   R11, depth+112(FP)
-	JGE    l56
-
-l55:
-	VBROADCASTSD (R12), Y1
-	VFMADD231PD  (R13), Y1, Y0
-	ADDQ         DX, R12
-	ADDQ         BX, R13
-	ADDQ         $0x01, R11
-	CMPQ         R11, depth+112(FP)
-	JL           l55
-
-l56:
-	VMOVUPD Y0, (R9)
-	MOVQ    dstStride+24(FP), R11
-	LEAQ    (R9)(R11*8), R9
-	MOVQ    aRow+56(FP), R11
-	LEAQ    (R10)(R11*8), R10
-	ADDQ    slant+128(FP), R8
-	ADDQ    $0x01, DI
-	CMPQ    DI, rows+104(FP)
-	JL      l53
-
-l54:
-	ADDQ $0x00000020, AX
-	ADDQ $0x00000020, CX
-	SUBQ $0x04, SI
-	JMP  l49
-
-l52:
-	CMPQ SI, $0x08
-	JG   l57
-	MOVQ $0x00000000, DI
-	MOVQ $0x00000000, R8
-	MOVQ AX, R9
-	MOVQ a_base+32(FP), R10
-	CMPQ DI, rows+104(FP)
-	JGE  l59
-
-l58:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   R8, R11
-	MOVQ   R8, R12
-	MOVQ   R8, R13
-	IMULQ  DX, R12
-	ADDQ   R10, R12
-	IMULQ  BX, R13
-	ADDQ   CX, R13
-	CMPQ   R11, depth+112(FP)
-	JGE    l61
-
-l60:
-	VBROADCASTSD (R12), Y2
-	VFMADD231PD  (R13), Y2, Y0
-	VFMADD231PD  32(R13), Y2, Y1
-	ADDQ         DX, R12
-	ADDQ         BX, R13
-	ADDQ         $0x01, R11
-	CMPQ         R11, depth+112(FP)
-	JL           l60
-
-l61:
-	VMOVUPD Y0, (R9)
-	VMOVUPD Y1, 32(R9)
-	MOVQ    dstStride+24(FP), R11
-	LEAQ    (R9)(R11*8), R9
-	MOVQ    aRow+56(FP), R11
-	LEAQ    (R10)(R11*8), R10
-	ADDQ    slant+128(FP), R8
-	ADDQ    $0x01, DI
-	CMPQ    DI, rows+104(FP)
-	JL      l58
-
-l59:
-	ADDQ $0x00000040, AX
-	ADDQ $0x00000040, CX
-	SUBQ $0x08, SI
-	JMP  l49
-
-l57:
-	CMPQ SI, $0x0c
-	JG   l62
-	MOVQ $0x00000000, DI
-	MOVQ $0x00000000, R8
-	MOVQ AX, R9
-	MOVQ a_base+32(FP), R10
-	CMPQ DI, rows+104(FP)
-	JGE  l64
+	JGE   l64
 
 l63:
 	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
 	MOVQ   R8, R11
 	MOVQ   R8, R12
 	MOVQ   R8, R13
@@ -1084,10 +1068,8 @@ l63:
 	JGE    l66
 
 l65:
-	VBROADCASTSD (R12), Y3
-	VFMADD231PD  (R13), Y3, Y0
-	VFMADD231PD  32(R13), Y3, Y1
-	VFMADD231PD  64(R13), Y3, Y2
+	VBROADCASTSD (R12), Y1
+	VFMADD231PD  (R13), Y1, Y0
 	ADDQ         DX, R12
 	ADDQ         BX, R13
 	ADDQ         $0x01, R11
@@ -1096,8 +1078,6 @@ l65:
 
 l66:
 	VMOVUPD Y0, (R9)
-	VMOVUPD Y1, 32(R9)
-	VMOVUPD Y2, 64(R9)
 	MOVQ    dstStride+24(FP), R11
 	LEAQ    (R9)(R11*8), R9
 	MOVQ    aRow+56(FP), R11
@@ -1108,13 +1088,13 @@ l66:
 	JL      l63
 
 l64:
-	ADDQ $0x00000060, AX
-	ADDQ $0x00000060, CX
-	SUBQ $0x0c, SI
-	JMP  l49
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000020, CX
+	SUBQ $0x04, SI
+	JMP  l59
 
 l62:
-	CMPQ SI, $0x10
+	CMPQ SI, $0x08
 	JG   l67
 	MOVQ $0x00000000, DI
 	MOVQ $0x00000000, R8
@@ -1124,6 +1104,111 @@ l62:
 	JGE  l69
 
 l68:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   R8, R11
+	MOVQ   R8, R12
+	MOVQ   R8, R13
+	IMULQ  DX, R12
+	ADDQ   R10, R12
+	IMULQ  BX, R13
+	ADDQ   CX, R13
+	CMPQ   R11, depth+112(FP)
+	JGE    l71
+
+l70:
+	VBROADCASTSD (R12), Y2
+	VFMADD231PD  (R13), Y2, Y0
+	VFMADD231PD  32(R13), Y2, Y1
+	ADDQ         DX, R12
+	ADDQ         BX, R13
+	ADDQ         $0x01, R11
+	CMPQ         R11, depth+112(FP)
+	JL           l70
+
+l71:
+	VMOVUPD Y0, (R9)
+	VMOVUPD Y1, 32(R9)
+	MOVQ    dstStride+24(FP), R11
+	LEAQ    (R9)(R11*8), R9
+	MOVQ    aRow+56(FP), R11
+	LEAQ    (R10)(R11*8), R10
+	ADDQ    slant+128(FP), R8
+	ADDQ    $0x01, DI
+	CMPQ    DI, rows+104(FP)
+	JL      l68
+
+l69:
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000040, CX
+	SUBQ $0x08, SI
+	JMP  l59
+
+l67:
+	CMPQ SI, $0x0c
+	JG   l72
+	MOVQ $0x00000000, DI
+	MOVQ $0x00000000, R8
+	MOVQ AX, R9
+	MOVQ a_base+32(FP), R10
+	CMPQ DI, rows+104(FP)
+	JGE  l74
+
+l73:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	MOVQ   R8, R11
+	MOVQ   R8, R12
+	MOVQ   R8, R13
+	IMULQ  DX, R12
+	ADDQ   R10, R12
+	IMULQ  BX, R13
+	ADDQ   CX, R13
+	CMPQ   R11, depth+112(FP)
+	JGE    l76
+
+l75:
+	VBROADCASTSD (R12), Y3
+	VFMADD231PD  (R13), Y3, Y0
+	VFMADD231PD  32(R13), Y3, Y1
+	VFMADD231PD  64(R13), Y3, Y2
+	ADDQ         DX, R12
+	ADDQ         BX, R13
+	ADDQ         $0x01, R11
+	CMPQ         R11, depth+112(FP)
+	JL           l75
+
+l76:
+	VMOVUPD Y0, (R9)
+	VMOVUPD Y1, 32(R9)
+	VMOVUPD Y2, 64(R9)
+	MOVQ    dstStride+24(FP), R11
+	LEAQ    (R9)(R11*8), R9
+	MOVQ    aRow+56(FP), R11
+	LEAQ    (R10)(R11*8), R10
+	ADDQ    slant+128(FP), R8
+	ADDQ    $0x01, DI
+	CMPQ    DI, rows+104(FP)
+	JL      l73
+
+l74:
+	ADDQ $0x00000060, AX
+	ADDQ $0x00000060, CX
+	SUBQ $0x0c, SI
+	JMP  l59
+
+l72:
+	CMPQ SI, $0x10
+	JG   l77
+	MOVQ $0x00000000, DI
+	MOVQ $0x00000000, R8
+	MOVQ AX, R9
+	MOVQ a_base+32(FP), R10
+	CMPQ DI, rows+104(FP)
+	JGE  l79
+
+l78:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1136,9 +1221,9 @@ l68:
 	IMULQ  BX, R13
 	ADDQ   CX, R13
 	CMPQ   R11, depth+112(FP)
-	JGE    l71
+	JGE    l81
 
-l70:
+l80:
 	VBROADCASTSD (R12), Y4
 	VFMADD231PD  (R13), Y4, Y0
 	VFMADD231PD  32(R13), Y4, Y1
@@ -1148,9 +1233,9 @@ l70:
 	ADDQ         BX, R13
 	ADDQ         $0x01, R11
 	CMPQ         R11, depth+112(FP)
-	JL           l70
+	JL           l80
 
-l71:
+l81:
 	VMOVUPD Y0, (R9)
 	VMOVUPD Y1, 32(R9)
 	VMOVUPD Y2, 64(R9)
@@ -1162,27 +1247,27 @@ l71:
 	ADDQ    slant+128(FP), R8
 	ADDQ    $0x01, DI
 	CMPQ    DI, rows+104(FP)
-	JL      l68
+	JL      l78
 
-l69:
+l79:
 	ADDQ $0x00000080, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x10, SI
-	JMP  l49
+	JMP  l59
 
-l67:
+l77:
 	CMPQ SI, $0x14
-	JG   l72
+	JG   l82
 
-l51:
+l61:
 	MOVQ $0x00000000, DI
 	MOVQ $0x00000000, R8
 	MOVQ AX, R9
 	MOVQ a_base+32(FP), R10
 	CMPQ DI, rows+104(FP)
-	JGE  l74
+	JGE  l84
 
-l73:
+l83:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1196,9 +1281,9 @@ l73:
 	IMULQ  BX, R13
 	ADDQ   CX, R13
 	CMPQ   R11, depth+112(FP)
-	JGE    l76
+	JGE    l86
 
-l75:
+l85:
 	VBROADCASTSD (R12), Y5
 	VFMADD231PD  (R13), Y5, Y0
 	VFMADD231PD  32(R13), Y5, Y1
@@ -1209,9 +1294,9 @@ l75:
 	ADDQ         BX, R13
 	ADDQ         $0x01, R11
 	CMPQ         R11, depth+112(FP)
-	JL           l75
+	JL           l85
 
-l76:
+l86:
 	VMOVUPD Y0, (R9)
 	VMOVUPD Y1, 32(R9)
 	VMOVUPD Y2, 64(R9)
@@ -1224,25 +1309,25 @@ l76:
 	ADDQ    slant+128(FP), R8
 	ADDQ    $0x01, DI
 	CMPQ    DI, rows+104(FP)
-	JL      l73
+	JL      l83
 
-l74:
+l84:
 	ADDQ $0x000000a0, AX
 	ADDQ $0x000000a0, CX
 	SUBQ $0x14, SI
-	JMP  l49
+	JMP  l59
 
-l72:
+l82:
 	CMPQ SI, $0x18
-	JG   l77
+	JG   l87
 	MOVQ $0x00000000, DI
 	MOVQ $0x00000000, R8
 	MOVQ AX, R9
 	MOVQ a_base+32(FP), R10
 	CMPQ DI, rows+104(FP)
-	JGE  l79
+	JGE  l89
 
-l78:
+l88:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1257,9 +1342,9 @@ l78:
 	IMULQ  BX, R13
 	ADDQ   CX, R13
 	CMPQ   R11, depth+112(FP)
-	JGE    l81
+	JGE    l91
 
-l80:
+l90:
 	VBROADCASTSD (R12), Y6
 	VFMADD231PD  (R13), Y6, Y0
 	VFMADD231PD  32(R13), Y6, Y1
@@ -1271,9 +1356,9 @@ l80:
 	ADDQ         BX, R13
 	ADDQ         $0x01, R11
 	CMPQ         R11, depth+112(FP)
-	JL           l80
+	JL           l90
 
-l81:
+l91:
 	VMOVUPD Y0, (R9)
 	VMOVUPD Y1, 32(R9)
 	VMOVUPD Y2, 64(R9)
@@ -1287,25 +1372,25 @@ l81:
 	ADDQ    slant+128(FP), R8
 	ADDQ    $0x01, DI
 	CMPQ    DI, rows+104(FP)
-	JL      l78
+	JL      l88
 
-l79:
+l89:
 	ADDQ $0x000000c0, AX
 	ADDQ $0x000000c0, CX
 	SUBQ $0x18, SI
-	JMP  l49
+	JMP  l59
 
-l77:
+l87:
 	CMPQ SI, $0x1c
-	JG   l82
+	JG   l92
 	MOVQ $0x00000000, DI
 	MOVQ $0x00000000, R8
 	MOVQ AX, R9
 	MOVQ a_base+32(FP), R10
 	CMPQ DI, rows+104(FP)
-	JGE  l84
+	JGE  l94
 
-l83:
+l93:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1321,9 +1406,9 @@ l83:
 	IMULQ  BX, R13
 	ADDQ   CX, R13
 	CMPQ   R11, depth+112(FP)
-	JGE    l86
+	JGE    l96
 
-l85:
+l95:
 	VBROADCASTSD (R12), Y7
 	VFMADD231PD  (R13), Y7, Y0
 	VFMADD231PD  32(R13), Y7, Y1
@@ -1336,9 +1421,9 @@ l85:
 	ADDQ         BX, R13
 	ADDQ         $0x01, R11
 	CMPQ         R11, depth+112(FP)
-	JL           l85
+	JL           l95
 
-l86:
+l96:
 	VMOVUPD Y0, (R9)
 	VMOVUPD Y1, 32(R9)
 	VMOVUPD Y2, 64(R9)
@@ -1353,29 +1438,29 @@ l86:
 	ADDQ    slant+128(FP), R8
 	ADDQ    $0x01, DI
 	CMPQ    DI, rows+104(FP)
-	JL      l83
+	JL      l93
 
-l84:
+l94:
 	ADDQ $0x000000e0, AX
 	ADDQ $0x000000e0, CX
 	SUBQ $0x1c, SI
-	JMP  l49
+	JMP  l59
 
-l82:
+l92:
 	CMPQ SI, $0x20
-	JE   l88
+	JE   l98
 	CMPQ SI, $0x30
-	JLE  l51
+	JLE  l61
 
-l88:
+l98:
 	MOVQ $0x00000000, DI
 	MOVQ $0x00000000, R8
 	MOVQ AX, R9
 	MOVQ a_base+32(FP), R10
 	CMPQ DI, rows+104(FP)
-	JGE  l90
+	JGE  l100
 
-l89:
+l99:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1392,9 +1477,9 @@ l89:
 	IMULQ  BX, R13
 	ADDQ   CX, R13
 	CMPQ   R11, depth+112(FP)
-	JGE    l92
+	JGE    l102
 
-l91:
+l101:
 	VBROADCASTSD (R12), Y8
 	VFMADD231PD  (R13), Y8, Y0
 	VFMADD231PD  32(R13), Y8, Y1
@@ -1408,9 +1493,9 @@ l91:
 	ADDQ         BX, R13
 	ADDQ         $0x01, R11
 	CMPQ         R11, depth+112(FP)
-	JL           l91
+	JL           l101
 
-l92:
+l102:
 	VMOVUPD Y0, (R9)
 	VMOVUPD Y1, 32(R9)
 	VMOVUPD Y2, 64(R9)
@@ -1426,37 +1511,74 @@ l92:
 	ADDQ    slant+128(FP), R8
 	ADDQ    $0x01, DI
 	CMPQ    DI, rows+104(FP)
-	JL      l89
+	JL      l99
 
-l90:
+l100:
 	ADDQ $0x00000100, AX
 	ADDQ $0x00000100, CX
 	SUBQ $0x20, SI
-	JMP  l49
+	JMP  l59
 
-l50:
+l60:
 	VZEROUPPER
 	RET
 
-// func addScaledAVX2(dst []float64, by float64, src []float64)
+// func addScaled(dst []float64, by float64, src []float64)
 // Requires: AVX, FMA3
-TEXT ·addScaledAVX2(SB), NOSPLIT, $0-56
+TEXT ·addScaled(SB), NOSPLIT, $0-56
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l103
+	JMP  ·addScaledGo(SB)
+
+l103:
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+32(FP), CX
 	VBROADCASTSD by+24(FP), Y0
 	MOVQ         $0x00000000, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         DX, BX
-	JGE          l94
+	JGE          l105
 
-l93:
+l104:
 	VMOVUPD     (AX)(DX*8), Y1
 	VFMADD231PD (CX)(DX*8), Y0, Y1
 	VMOVUPD     Y1, (AX)(DX*8)
 	ADDQ        $0x04, DX
 	CMPQ        DX, BX
-	JL          l93
+	JL          l104
 
-l94:
+l105:
 	VZEROUPPER
+	RET
+
+// func dot(a []float64, b []float64) float64
+// Requires: AVX, FMA3, SSE2
+TEXT ·dot(SB), NOSPLIT, $0-56
+	CMPB ·vectorised+0(SB), $0x00
+	JNE  l106
+	JMP  ·dotGo(SB)
+
+l106:
+	MOVQ   a_base+0(FP), AX
+	MOVQ   b_base+24(FP), CX
+	VXORPD Y0, Y0, Y0
+	MOVQ   $0x00000000, DX
+	MOVQ   a_len+8(FP), BX
+	CMPQ   DX, BX
+	JGE    l108
+
+l107:
+	VMOVUPD     (AX)(DX*8), Y1
+	VFMADD231PD (CX)(DX*8), Y1, Y0
+	ADDQ        $0x04, DX
+	CMPQ        DX, BX
+	JL          l107
+
+l108:
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X0, X1, X1
+	VUNPCKHPD    X1, X1, X0
+	VADDSD       X0, X1, X1
+	VZEROUPPER
+	MOVSD        X1, ret+48(FP)
 	RET

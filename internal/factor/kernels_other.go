@@ -2,8 +2,8 @@
 
 package factor
 
-func reflect(row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
-	reflectGo(row, change, sources, stride, pending, weighted, old, inverse, ofOld, ofNew)
+func reflect(row, change, sources []float64, stride, paired int, pending, weighted []float64, old, inverse, ofOld, ofNew float64) {
+	reflectGo(row, change, sources, stride, paired, pending, weighted, old, inverse, ofOld, ofNew)
 }
 
 func loadings(dst, triangle []float64, stride, n int, h []float64) {
@@ -27,3 +27,5 @@ func takeColumn(column, weighted, weights, pending []float64, by float64, data [
 func downweight(weights, loading, weighted []float64, variance float64) float64 {
 	return downweightGo(weights, loading, weighted, variance)
 }
+
+func dot(a, b []float64) float64 { return dotGo(a, b) }

@@ -40,7 +40,7 @@ func sized(v *[]float64, n int) []float64 {
 
 // Absorb adds the sources s to the triangle t, which has as many columns. If t
 // has columns to the right of its pivots, s keeps the part of those variables
-// that is independent of the pivots; its other columns become zero.
+// that is independent of the pivots; its other columns are used up.
 //
 // A source with a negative weight takes variance away. Absorb returns false if
 // it takes more than there is.
@@ -56,11 +56,15 @@ func (w *Work) Absorb(t, s *Array) bool {
 	weighted, change := sized(&w.third, s.Rows), sized(&w.fourth, width)
 	clear(pending)
 	clear(change)
-	weights := s.Weight[:s.Rows]
+	weights, paired := s.Weight[:s.Rows], 0
+	// A filter has one source for each pivot. Its sums keep their order, so that
+	// its triangle does not depend, even in the last bit, on what rides along.
+	if s.Rows > t.Rows {
+		paired = s.Rows &^ 1
+	}
 	for j := range t.Rows {
 		added := takeColumn(column, weighted, weights, pending, change[j], s.Data[j:], s.Stride)
 		old := t.Weight[j]
-		change[j] = 0
 		if w.Exact && old == 0 && math.Abs(added) <= Cancelled*Cancelled*t.Variance(j) && !math.IsInf(added, 0) {
 			continue
 		}
@@ -78,14 +82,15 @@ func (w *Work) Absorb(t, s *Array) bool {
 		inverse := 1 / total
 		ofOld, ofNew := 0.0, 1.0
 		if old > 0 {
-			ratio := math.Sqrt(old * inverse)
-			ofNew = 1 / (1 + ratio)
-			ofOld = ratio * ofNew
+			before, after := math.Sqrt(old), math.Sqrt(total)
+			ofOld, ofNew = before/(before+after), after/(before+after)
 		}
 		from := (j + 1) &^ (Lanes - 1)
 		row := t.Data[j*t.Stride:][:width]
-		row[j] = 0
-		reflect(row[from:], change[from:], s.Data[from:], s.Stride, pending, weighted, old, inverse, ofOld, ofNew)
+		reflect(row[from:], change[from:], s.Data[from:], s.Stride, paired, pending, weighted, old, inverse, ofOld, ofNew)
+		for spent := from; spent < j; spent++ { // the loop works on whole vectors
+			row[spent] = 0
+		}
 		row[j] = 1
 		column, pending = pending, column
 	}
@@ -108,7 +113,11 @@ func (w *Work) Condition(t *Array, h []float64, noise float64) (covariance []flo
 	covariance = sized(&w.third, Pad(t.Cols))
 	loadings(loading, t.Data, t.Stride, n, h[:Pad(n)])
 	if noise >= underflow {
-		variance = downweight(t.Weight, loading, weighted, noise)
+		whole := n &^ (Lanes - 1)
+		if variance = noise; whole < n {
+			variance = downweightGo(t.Weight[whole:], loading[whole:], weighted[whole:], variance)
+		}
+		variance = downweight(t.Weight[:whole], loading, weighted, variance)
 		sweep(covariance, t.Data, t.Stride, loading[:n], weighted)
 		return covariance, variance
 	}
@@ -130,7 +139,7 @@ func (w *Work) Condition(t *Array, h []float64, noise float64) (covariance []flo
 		last--
 	}
 	weighted[last] = t.Weight[last] * loading[last]
-	variance = downweight(t.Weight[:last], loading, weighted, weighted[last]*loading[last])
+	variance = downweightGo(t.Weight[:last], loading, weighted, weighted[last]*loading[last])
 	t.Weight[last], loading[last] = 0, 0
 	sweep(covariance, t.Data, t.Stride, loading[:n], weighted)
 	t.PinTriangle(deviations)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
@@ -31,6 +32,7 @@ func saveAssembly(stem string) error {
 	c.sweep()
 	c.multiply()
 	c.addScaled()
+	c.dot()
 	file, err := c.Result()
 	if err != nil {
 		return err
@@ -54,11 +56,17 @@ type routines struct {
 	labels int
 }
 
+// begin starts a routine that hands over to its Go version on an old processor.
 func (c *routines) begin(name, parameters string, results ...string) {
-	c.Function(name + "AVX2")
+	c.Function(name)
 	c.Attributes(asm.NOSPLIT)
 	c.Pragma("noescape")
 	c.SignatureExpr("func(" + parameters + ")" + strings.Join(results, ""))
+	vectorised := c.label()
+	c.CMPB(operand.NewDataAddr(operand.Symbol{Name: "·vectorised"}, 0), operand.U8(0))
+	c.JNE(vectorised)
+	c.Instruction(&ir.Instruction{Opcode: "JMP", Operands: []operand.Op{operand.LabelRef("·" + name + "Go(SB)")}, IsTerminal: true})
+	c.mark(vectorised)
 }
 
 func (c *routines) end() {
@@ -125,6 +133,23 @@ func (c *routines) zeros(n int) []reg.VecVirtual {
 	return sums
 }
 
+// total adds up the lanes of v.
+func (c *routines) total(v reg.VecVirtual) reg.Register {
+	total, upper := c.XMM(), c.XMM()
+	c.VEXTRACTF128(operand.U8(1), v, total)
+	c.VADDPD(v.AsX(), total, total)
+	c.VUNPCKHPD(total, total, upper)
+	c.VADDSD(upper, total, total)
+	return total
+}
+
+// result returns a value.
+func (c *routines) result(v reg.Register) {
+	c.VZEROUPPER()
+	c.Store(v, c.ReturnIndex(0))
+	c.RET()
+}
+
 func vector(base reg.Register, i int) operand.Mem {
 	return operand.Mem{Base: base, Disp: i * vectorBytes}
 }
@@ -185,7 +210,7 @@ func (c *routines) chunks(width reg.Register, most int, pointers []reg.Register,
 func (c *routines) takeColumn() {
 	c.begin("takeColumn", "column, weighted, weights, pending []float64, by float64, data []float64, stride int", "float64")
 	column, weighted, weights, data := c.base("column"), c.base("weighted"), c.base("weights"), c.base("data")
-	stride, count, k, whole, nothing := c.bytes("stride"), c.length("column"), c.zero(), c.length("column"), c.zero()
+	stride, count, k, whole := c.bytes("stride"), c.length("column"), c.zero(), c.length("column")
 	pending, by := c.base("pending"), c.YMM()
 	c.VBROADCASTSD(c.argument("by"), by)
 	take := func(v reg.Register, upper bool) {
@@ -194,7 +219,6 @@ func (c *routines) takeColumn() {
 		} else {
 			c.VMOVSD(at, v)
 		}
-		c.MOVQ(nothing, operand.Mem{Base: data})
 		c.ADDQ(stride, data)
 	}
 	sum, v, high := c.zeros(1)[0], c.YMM(), c.XMM()
@@ -211,10 +235,7 @@ func (c *routines) takeColumn() {
 		c.VMOVUPD(w, value(weighted, k))
 		c.VFMADD231PD(v, w, sum)
 	})
-	total := c.XMM()
-	c.VEXTRACTF128(operand.U8(1), sum, total)
-	c.VADDPD(sum.AsX(), total, total)
-	c.VHADDPD(total, total, total)
+	total := c.total(sum)
 	c.loop(k, count, 1, func() {
 		v, w := c.XMM(), c.XMM()
 		take(v, false)
@@ -224,13 +245,11 @@ func (c *routines) takeColumn() {
 		c.VMOVSD(w, value(weighted, k))
 		c.VFMADD231SD(v, w, total)
 	})
-	c.VZEROUPPER()
-	c.Store(total, c.ReturnIndex(0))
-	c.RET()
+	c.result(total)
 }
 
 func (c *routines) reflect() {
-	c.begin("reflect", "row, change, sources []float64, stride int, pending, weighted []float64, old, inverse, ofOld, ofNew float64")
+	c.begin("reflect", "row, change, sources []float64, stride, paired int, pending, weighted []float64, old, inverse, ofOld, ofNew float64")
 	row, change, sources, stride := c.base("row"), c.base("change"), c.base("sources"), c.bytes("stride")
 	pending, weighted, count := c.base("pending"), c.base("weighted"), c.length("pending")
 	c.chunks(c.length("row"), 6, []reg.Register{row, change, sources}, func(vectors int) {
@@ -239,8 +258,8 @@ func (c *routines) reflect() {
 			changes[i] = c.load(vector(change, i))
 		}
 		k, at := c.zero(), c.copyOf(sources)
-		c.loop(k, count, 1, func() {
-			p, v := c.broadcast(value(pending, k)), c.broadcast(value(weighted, k))
+		source := func(sums []reg.VecVirtual, ahead int) {
+			p, v := c.broadcast(value(pending, k).Offset(ahead*valueBytes)), c.broadcast(value(weighted, k).Offset(ahead*valueBytes))
 			for i, sum := range sums {
 				s := c.load(vector(at, i))
 				c.VFNMADD231PD(changes[i], p, s)
@@ -248,7 +267,18 @@ func (c *routines) reflect() {
 				c.VFMADD231PD(s, v, sum)
 			}
 			c.ADDQ(stride, at)
-		})
+		}
+		if vectors <= 2 { // too few sums to hide their latency, so alternate between two sets
+			others := c.zeros(vectors)
+			c.loop(k, c.argument("paired"), 2, func() {
+				source(sums, 0)
+				source(others, 1)
+			})
+			for i, sum := range sums {
+				c.VADDPD(others[i], sum, sum)
+			}
+		}
+		c.loop(k, count, 1, func() { source(sums, 0) })
 		old, inverse := c.broadcast(c.argument("old")), c.broadcast(c.argument("inverse"))
 		ofOld, ofNew := c.broadcast(c.argument("ofOld")), c.broadcast(c.argument("ofNew"))
 		for i, sum := range sums {
@@ -329,9 +359,7 @@ func (c *routines) downweight() {
 	c.VMOVUPD(w, value(weights, j))
 	c.JMP(top)
 	c.mark(done)
-	c.VZEROUPPER()
-	c.Store(variance.AsX(), c.ReturnIndex(0))
-	c.RET()
+	c.result(variance.AsX())
 }
 
 func (c *routines) sweep() {
@@ -408,4 +436,11 @@ func (c *routines) addScaled() {
 		c.VMOVUPD(v, value(dst, i))
 	})
 	c.end()
+}
+
+func (c *routines) dot() {
+	c.begin("dot", "a, b []float64", "float64")
+	a, b, sum, i := c.base("a"), c.base("b"), c.zeros(1)[0], c.zero()
+	c.loop(i, c.length("a"), lanes, func() { c.VFMADD231PD(value(b, i), c.load(value(a, i)), sum) })
+	c.result(c.total(sum))
 }
