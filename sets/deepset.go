@@ -3,6 +3,7 @@ package sets
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/op"
@@ -45,16 +46,26 @@ func New(c Config) *DeepSet {
 	width, activation := cmp.Or(c.Width, 64), cmp.Or(c.Activation, nn.ReLU)
 	var layers Chain
 	for _, a := range c.Combine {
-		layers = append(layers, NewEquivariant(a, width, width, activation))
+		layers = append(layers, Equivariant{a, hidden(width, width, activation)})
 	}
 	if c.Aggregation == nil {
 		c.Aggregation = Mean{}
 	}
 	return &DeepSet{
-		Embed:   nn.Sequential{nn.NewMLP(nn.In{c.In}, activation, width, width), activation},
+		Embed:   append(hidden(c.In, width, activation), hidden(width, width, activation)...),
 		Combine: layers, Aggregation: c.Aggregation,
-		Process: nn.NewMLP(nn.In{width}, activation, width, c.Out),
+		Process: append(hidden(width, width, activation), nn.NewLinear(nn.In{width}, c.Out)),
 	}
+}
+
+// hidden returns a layer that starts with He's weights and random biases. Populations
+// differ far less than particles do, and with smaller weights so little of that
+// reaches the output that training stalls at a constant.
+func hidden(in, out int, activation nn.Activation) nn.Sequential {
+	bound := 1 / math.Sqrt(float64(in))
+	return nn.Sequential{&nn.Linear{
+		Weights: []*nn.Param{nn.NewParam(nn.Uniform(math.Sqrt(6)*bound), in, out)}, Bias: nn.NewParam(nn.Uniform(bound), out),
+	}, activation}
 }
 
 // Apply returns the result (…×Out) for particles (…×P×In) and, if they follow

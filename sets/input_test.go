@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,8 @@ func TestMixedBatchesAndSavedModelsPredictTheSame(t *testing.T) {
 	}
 	view := normalPopulation(6, 5, src).Points.Slice(1, 4, 2, 4).(*mat.Dense)
 	populations = append(populations, sets.Population{Points: view, Weights: []float64{0.2, 1e-200, 0.8}})
-	alone := append(populations[:4:4], sets.Population{Points: mat.DenseCopyOf(view), Weights: populations[4].Weights})
+	alone := slices.Clone(populations)
+	alone[4].Points = mat.DenseCopyOf(view)
 	for _, k := range everyKind() {
 		m, loaded := untrained(k.make()), untrained(k.make())
 		check(nn.Save(path, m))

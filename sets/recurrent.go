@@ -45,10 +45,11 @@ type Recurrent struct {
 }
 
 // NewQuery returns the aggregation of a single learned query, for particles of the
-// given width. It normalises by [Softmax] for a sum, and otherwise by [Relative],
-// since a softmax's factors vanish as the population grows.
+// given width. Its scores are inner products over √width. It normalises them by [Softmax]
+// for a sum, and otherwise by [Relative], since a softmax's factors vanish as the population grows.
 func NewQuery(width int, reduce Aggregation) *Recurrent {
-	r := &Recurrent{Steps: 1, First: nn.NewParam(nn.Uniform(1/math.Sqrt(float64(width))), width), Reduce: reduce}
+	scale := 1 / math.Sqrt(float64(width))
+	r := &Recurrent{Steps: 1, First: nn.NewParam(nn.Uniform(scale), width), Attention: Dot{scale}, Reduce: reduce}
 	if _, sum := reduce.(Sum); !sum && reduce != nil {
 		r.Normalise = Relative{}
 	}
@@ -59,7 +60,7 @@ func NewQuery(width int, reduce Aggregation) *Recurrent {
 // an LSTM asks, each answer is an average under a softmax, and the last one is the result.
 func NewReadProcessWrite(width, steps int) *Recurrent {
 	r := NewQuery(width, Sum{})
-	r.Steps, r.Query = steps, nn.NewLSTM(nn.In{width}, width)
+	r.Steps, r.Query, r.Attention = steps, nn.NewLSTM(nn.In{width}, width), Dot{}
 	return r
 }
 
