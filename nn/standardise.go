@@ -1,6 +1,13 @@
 package nn
 
-import "math"
+import (
+	"math"
+
+	"github.com/latent/latent/sampling/vec"
+)
+
+// minVectorWidth is the least width of a row that repays calls of the vector kernels.
+const minVectorWidth = 32
 
 // Standardiser is the map (x - Shift) / Scale, column by column. Its methods
 // take any number of rows, one after the other, and dst may be the source.
@@ -9,6 +16,11 @@ type Standardiser struct{ Shift, Scale []float64 }
 // Apply maps x to the model's units.
 func (s Standardiser) Apply(dst, x []float64) {
 	for n := len(s.Shift); len(x) > 0; dst, x = dst[n:], x[n:] {
+		if n >= minVectorWidth {
+			vec.Sub(dst[:n], x[:n], s.Shift)
+			vec.Div(dst[:n], dst[:n], s.Scale)
+			continue
+		}
 		for j, shift := range s.Shift {
 			dst[j] = (x[j] - shift) / s.Scale[j]
 		}

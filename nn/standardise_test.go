@@ -26,3 +26,18 @@ func TestMomentsInAnyUnit(t *testing.T) {
 		}
 	}
 }
+
+func TestStandardiserOnNarrowAndWideRows(t *testing.T) {
+	for _, n := range []int{2, 45} {
+		s := nn.Standardiser{Shift: floats.Span(make([]float64, n), -1, 1), Scale: floats.Span(make([]float64, n), 1, 3)}
+		want := floats.Span(make([]float64, 3*n), -5, 5)
+		x := make([]float64, len(want))
+		s.Invert(x, want)
+		if last := x[len(x)-1]; last != 16 {
+			t.Errorf("5 in the last column stands for %v, want 16", last)
+		}
+		if s.Apply(x, x); !floats.EqualApprox(x, want, 1e-14) {
+			t.Errorf("got %v, want %v", x, want)
+		}
+	}
+}

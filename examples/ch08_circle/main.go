@@ -80,7 +80,7 @@ func run(ctx context.Context, r *example.Run) error {
 // compare prints table 8.2 from sorted results, and plots every run.
 func compare(r *example.Run, results []result, src *sampling.Stream) *chart.Panel {
 	table := r.Table("recurrent", "best MSE", "radius", "centre", "median best of 20", "median run")
-	panel := chart.New("Every run, by what is recurrent", "rank", "test MSE").LogY()
+	panel := chart.New("Every run, by what is recurrent", "rank", "test MSE")
 	for k, name := range []string{"neither", "final", "equivariant", "both"} {
 		row := slices.DeleteFunc(slices.Clone(results), func(t result) bool {
 			return t.Equivariant.Recurrent != (k/2 == 1) || t.Final.Recurrent != (k%2 == 1)
@@ -104,6 +104,9 @@ func plotCircles(test supervised.Examples[sets.Population], best result) *chart.
 	points := test.X[0].Points
 	exactX, exactY := outline(test.Y.RawRowView(0))
 	x, y := outline(best.predicted.RawRowView(0))
-	return chart.New("A test population", "x", "y").Line("exact circle", exactX, exactY).Dashed("best Deep Set", x, y).
+	panel := chart.New("A test population", "x", "y").Line("exact circle", exactX, exactY).Dashed("best Deep Set", x, y).
 		Points("particle", mat.Col(nil, 0, points), mat.Col(nil, 1, points))
+	margin := (panel.Plot.X.Max - panel.Plot.X.Min) / 6 // a panel is a third wider than it is high
+	panel.Plot.X.Min, panel.Plot.X.Max = panel.Plot.X.Min-margin, panel.Plot.X.Max+margin
+	return panel
 }

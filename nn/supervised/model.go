@@ -86,9 +86,12 @@ func (m *Model[X]) setUnits(inputs, targets nn.Moments) error {
 		if c.Empty() {
 			return fmt.Errorf("%w: target column %d is missing everywhere", ssm.ErrData, j)
 		}
-		// A constant column gets a small scale, so that its predictions are all but constant.
-		if support == dist.Real && !m.RawUnits && !m.fixedHead() {
-			out.Shift[j], out.Scale[j] = c.Mean(), cmp.Or(c.StdDev(), 1e-3*math.Abs(c.Mean()), 1e-3)
+		if support != dist.Real || m.RawUnits {
+			continue
+		}
+		if out.Shift[j] = c.Mean(); !m.fixedHead() {
+			// A constant column gets a small scale, so that its predictions are all but constant.
+			out.Scale[j] = cmp.Or(c.StdDev(), 1e-3*math.Abs(c.Mean()), 1e-3)
 		}
 	}
 	return errors.Join(m.InputUnits.Set(slices.Concat(in.Shift, in.Scale)),

@@ -96,7 +96,9 @@ func TestRegressionAndLikelihoodGiveLeastSquaresInAnyUnit(t *testing.T) {
 
 func TestKnownNoiseStaysInTheDataUnits(t *testing.T) {
 	_, mse := leastSquares()
-	_, report := fit(t, linear(supervised.Likelihood{Head: dist.FactorHead{Lower: nn.NewFrozen([]float64{0.5}, 1, 1)}}), line(1))
+	data := line(1)
+	floats.AddConst(1e6, data.Y.RawMatrix().Data)
+	_, report := fit(t, linear(supervised.Likelihood{Head: dist.FactorHead{Lower: nn.NewFrozen([]float64{0.5}, 1, 1)}}), data)
 	near(t, "the negative log likelihood", report.Best.Validation, 0.5*math.Log(2*math.Pi*0.25)+mse/0.5, 1e-3)
 }
 
