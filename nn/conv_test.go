@@ -64,3 +64,26 @@ func TestConvCodersTakeAnyImageAndBatch(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkConvCoder times the gradient of an auto-encoder on 32 images of 28×28, on one core.
+func BenchmarkConvCoder(b *testing.B) {
+	image, channels := nn.Image{Height: 28, Width: 28, Channels: 1}, []int{16, 32}
+	coder := append(nn.NewConvEncoder(image, nn.ReLU, channels, 8), nn.NewConvDecoder(nn.In{8}, image, 1, nn.ReLU, channels))
+	src := sampling.NewStream(1)
+	if err := nn.Init(coder, src); err != nil {
+		b.Fatal(err)
+	}
+	f, err := nn.NewFunc(coder, nn.Runtime{Workers: 1}, func(g *nn.Graph) op.Nodes {
+		var params op.Nodes
+		for _, p := range nn.Params(coder) {
+			params = append(params, g.Param(p.Param))
+		}
+		return op.Grad(op.Sum(op.Square(coder.Apply(g, g.Normal(32, image.Size())))), params...)
+	})
+	for err == nil && b.Loop() {
+		err = f.Call(src, func(*nn.Batch) error { return nil }, func([][]float64) error { return nil })
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/latent/latent/inference"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/op"
 	"github.com/latent/latent/ssm"
@@ -35,7 +34,7 @@ type Bound interface {
 	// Draws returns K, the number of draws that it takes.
 	Draws() int
 	// Estimate returns the bound of each example (B).
-	Estimate(g *nn.Graph, d Draws) inference.Estimate
+	Estimate(g *nn.Graph, d Draws) *op.Node
 }
 
 // ELBO is the evidence lower bound, E ln p(x | z) - β KL(q ‖ p(z)).
@@ -45,20 +44,17 @@ type ELBO struct {
 	// Beta is zero for 1. Any other makes a β-VAE (Higgins et al. 2017), whose
 	// objective is reported and validated, but below 1 is no bound.
 	Beta float64
-	// KL anneals the divergence in the loss, never in the value that is reported.
-	KL inference.Annealing
 }
 
 // Draws implements [Bound].
 func (e ELBO) Draws() int { return cmp.Or(e.Samples, 1) }
 
 // Estimate implements [Bound].
-func (e ELBO) Estimate(g *nn.Graph, d Draws) inference.Estimate {
+func (e ELBO) Estimate(_ *nn.Graph, d Draws) *op.Node {
 	if !(e.Beta >= 0) || math.IsInf(e.Beta, 1) {
 		panic(fmt.Errorf("%w: Beta is %v", ssm.ErrSettings, e.Beta))
 	}
-	logLik, kl := op.Mean(d.LogLik, 0), op.Scale(op.Mean(d.KL, 0), cmp.Or(e.Beta, 1))
-	return inference.Estimate{Value: op.Sub(logLik, kl), Loss: op.Sub(e.KL.Weigh(g, kl), logLik)}
+	return op.Mean(op.Sub(d.LogLik, op.Scale(d.KL, cmp.Or(e.Beta, 1))), 0)
 }
 
 // IWAE is the logarithm of the mean of some importance weights (Burda et al.
@@ -72,7 +68,7 @@ type IWAE struct {
 func (b IWAE) Draws() int { return cmp.Or(b.Samples, 5) }
 
 // Estimate implements [Bound].
-func (b IWAE) Estimate(g *nn.Graph, d Draws) inference.Estimate {
+func (b IWAE) Estimate(g *nn.Graph, d Draws) *op.Node {
 	return Renyi{}.Estimate(g, d)
 }
 
@@ -89,13 +85,13 @@ type Renyi struct {
 func (b Renyi) Draws() int { return cmp.Or(b.Samples, 5) }
 
 // Estimate implements [Bound].
-func (b Renyi) Estimate(_ *nn.Graph, d Draws) inference.Estimate {
+func (b Renyi) Estimate(_ *nn.Graph, d Draws) *op.Node {
 	if math.IsNaN(b.Alpha) || math.IsInf(b.Alpha, 0) {
 		panic(fmt.Errorf("%w: Alpha is %v", ssm.ErrSettings, b.Alpha))
 	}
 	logWeights, power := d.LogWeights(), 1-b.Alpha
 	if power == 0 {
-		return inference.Estimate{Value: op.Mean(logWeights, 0)}
+		return op.Mean(logWeights, 0)
 	}
 	// About the weight that dominates, no power overflows, and none is rounded to 1 for α near 1.
 	pivot := op.StopGradient(op.Max(logWeights, 0))
@@ -103,5 +99,5 @@ func (b Renyi) Estimate(_ *nn.Graph, d Draws) inference.Estimate {
 		pivot = op.StopGradient(op.Min(logWeights, 0))
 	}
 	excess := op.Mean(op.Expm1(op.Scale(op.Sub(logWeights, pivot), power)), 0)
-	return inference.Estimate{Value: op.Add(pivot, op.Scale(op.Log1p(excess), 1/power))}
+	return op.Add(pivot, op.Scale(op.Log1p(excess), 1/power))
 }

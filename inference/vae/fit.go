@@ -52,11 +52,9 @@ func (m *Model) loss(g *nn.Graph, b batch) nn.Loss {
 		bound = ELBO{}
 	}
 	q := m.Encoder.Head.Apply(g, copies(m.posterior(g, b), bound.Draws()))
-	e := bound.Estimate(g, m.draw(g, b, q))
-	if e.Loss == nil {
-		e.Loss = op.Neg(e.Value)
-	}
-	return nn.Loss{Sum: e.Loss, Report: op.Neg(e.Value), Others: e.Others}
+	d := m.draw(g, b, q)
+	annealed := Draws{d.Z, d.LogLik, m.Warmup.Weigh(g, d.LogRatio), m.Warmup.Weigh(g, d.KL)}
+	return nn.Loss{Sum: op.Neg(bound.Estimate(g, annealed)), Report: op.Neg(bound.Estimate(g, d))}
 }
 
 // loader is a Dataset as nn.Train reads it.

@@ -11,7 +11,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/latent/latent/inference"
 	"github.com/latent/latent/inference/vae"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
@@ -85,7 +84,7 @@ func TestEveryAssemblyLearnsSavesAndLoads(t *testing.T) {
 		bound   vae.Bound
 		sampler flow.Sampler
 	}{
-		"annealed":       {Config: vae.Config{Head: pixels, Latent: 1, Hidden: small}, bound: vae.ELBO{KL: inference.Annealing{Start: 0.1, Share: 0.5}}},
+		"one entry":      {Config: vae.Config{Head: pixels, Latent: 1, Hidden: small}, bound: vae.ELBO{Samples: 2}},
 		"convolutional":  {Config: vae.Config{Head: pixels, Latent: 3, Hidden: small, Image: image, Channels: []int{8}}, bound: vae.IWAE{Samples: 2}},
 		"mixture prior":  {Config: vae.Config{Head: pixels, Hidden: small, Prior: dist.MixtureHead{K: 4, Component: latent}}, bound: vae.Renyi{Alpha: 0.5}},
 		"Beta":           {Config: vae.Config{Head: pixels, Hidden: small, Prior: dist.BetaHead{N: 2}, Posterior: dist.BetaHead{N: 2}}},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latent/latent/inference"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/flow"
@@ -25,6 +26,9 @@ type Model struct {
 	Sampler flow.Sampler
 	// Bound is nil for the ELBO.
 	Bound Bound
+	// Warmup anneals ln q - ln p(z) in the loss of any bound, never in the value that
+	// is reported. Without it a new model gives up most of its latent entries for good.
+	Warmup inference.Annealing
 
 	// RawUnits keeps training from rescaling real columns. It is implied by a decoder that is fixed, in whole or in part.
 	RawUnits bool
@@ -54,7 +58,7 @@ type Config struct {
 	// Hidden lists the encoder's hidden widths, and backwards the decoder's. Nil
 	// means two of 128, or one in convolutional networks; an empty list, none.
 	Hidden []int
-	// Activation is that of the hidden layers. Zero means ReLU.
+	// Activation is that of the hidden layers. Zero means ELU.
 	Activation nn.Activation
 	// Image, unless zero, makes both networks convolutional, with a stage for each
 	// of Channels. Nil means 16 and 32. Head must be of one family, and no mixture.
@@ -62,7 +66,8 @@ type Config struct {
 	Channels []int
 }
 
-// New returns an untrained model. [Fit] reports any fault in c.
+// New returns an untrained model, whose warm-up runs from 0.1 over the first 30%
+// of training. [Fit] reports any fault in c.
 func New(c Config) *Model {
 	if c.Head == nil || len(c.Head.Support()) == 0 || c.Latent < 0 {
 		return new(Model)
@@ -70,7 +75,7 @@ func New(c Config) *Model {
 	if given := cmp.Or(c.Posterior, c.Prior); given != nil && c.Latent == 0 {
 		c.Latent = len(given.Support())
 	}
-	c.Latent, c.Activation = cmp.Or(c.Latent, 8), cmp.Or(c.Activation, nn.ReLU)
+	c.Latent, c.Activation = cmp.Or(c.Latent, 8), cmp.Or(c.Activation, nn.ELU)
 	if c.Posterior == nil {
 		c.Posterior = dist.FullIfSmall.Head(c.Latent, dist.Scales{})
 	}
@@ -83,7 +88,9 @@ func New(c Config) *Model {
 		networks = c.convolutions
 	}
 	decoder, encoder := networks()
-	return NewModel(prior, dist.Network{Net: decoder, Head: c.Head}, dist.Network{Net: encoder, Head: c.Posterior})
+	m := NewModel(prior, dist.Network{Net: decoder, Head: c.Head}, dist.Network{Net: encoder, Head: c.Posterior})
+	m.Warmup = inference.Annealing{Start: 0.1, Share: 0.3}
+	return m
 }
 
 // widths returns the encoder's output widths and the decoder's hidden ones.

@@ -80,7 +80,7 @@ func (p *Posteriors) Bound(ctx context.Context, b Bound, n int, src *sampling.St
 		b = ELBO{}
 	}
 	c := p.coder
-	f := c.compile(func(g *nn.Graph) *op.Node { return b.Estimate(g, c.draw(g, b.Draws())).Value })
+	f := c.compile(func(g *nn.Graph) *op.Node { return b.Estimate(g, c.draw(g, b.Draws())) })
 	j := p.job(f, n, src, floats.Add)
 	j.size = max(1, batchRows/max(1, b.Draws()))
 	return column(p.average(ctx, j))

@@ -143,3 +143,13 @@ func TestOnlyClassesHaveProbability(t *testing.T) {
 		}
 	}
 }
+
+// A shifted mixture of correlated Gaussians, with an entry missing, is the mixture of the shifted marginals.
+func TestMixtureShiftsAndMarginalises(t *testing.T) {
+	head := dist.MixtureHead{K: 2, Component: dist.FullNormalHead{N: 2, Scales: dist.Scales{Start: 0.5}}}
+	raw := graphtest.Inputs(tensor.Float64, graphtest.Array{Shape: []int{1, 12}, Elements: []float64{0, 0, 9, -1, 0, 0, 2, 9, 1, 0, 0, 0}})[0]
+	row := func(x ...float64) *op.Node { return op.Const(raw, x, 1, 2) }
+	got := dist.Shift(head.Apply(nil, raw), row(5, 3)).LogProb(row(math.NaN(), 3.2), row(0, 1))
+	want := twoNormals{0.5, distuv.Normal{Mu: 2, Sigma: 0.5 * math.Sqrt(5)}, distuv.Normal{Mu: 4, Sigma: 0.5}}
+	graphtest.Close(t, "log density", graphtest.Eval(t, got), []float64{want.LogProb(3.2)}, 1e-12)
+}
