@@ -80,3 +80,13 @@ func squaredNorm(x plan.Floats) float64 {
 	}
 	return kernel.Dot(plan.As[float64](x), plan.As[float64](x))
 }
+
+// add sets dst to a + b, and returns it.
+func add(dst, a, b plan.Floats) plan.Floats {
+	if dst.Single() {
+		kernel.Apply(kernel.Add, nil, plan.As[float32](a), plan.As[float32](b), plan.As[float32](dst))
+	} else {
+		kernel.Apply(kernel.Add, nil, plan.As[float64](a), plan.As[float64](b), plan.As[float64](dst))
+	}
+	return dst
+}

@@ -70,10 +70,8 @@ func (t tally) mean() float64 {
 
 // span is a piece of a parameter.
 type span struct {
-	param, from int
-	gradient    plan.Floats
-	used        bool // some shard has a gradient for it
-	squaredNorm float64
+	param, from, n int
+	squaredNorm    float64
 }
 
 func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
@@ -89,7 +87,7 @@ func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
 	for i, param := range w.params {
 		for from := 0; from < param.size() && param.Trainable(); from += spanSize {
 			n := min(spanSize, param.size()-from)
-			st.spans, elements = append(st.spans, span{param: i, from: from, gradient: w.alloc(n)}), elements+n
+			st.spans, elements = append(st.spans, span{param: i, from: from, n: n}), elements+n
 		}
 	}
 	st.differentiate = team.New(shards, func(i int) error {
@@ -97,12 +95,17 @@ func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
 		sh.noise, sh.total = st.noise.Fork(uint64(i)), tally{}
 		return sh.run(&sh.training, p.Data, st.examples[n*i/shards:n*(i+1)/shards], st.progress)
 	})
-	overSpans := func(f func(*span)) *team.Team {
+	overSpans := func(f func(*span, plan.Floats)) *team.Team {
 		n := max(1, min(s.Workers, elements/(spansPerWorker*spanSize)))
+		scratch := w.alloc(n * spanSize)
 		return team.New(n, func(i int) error {
 			defer kernel.FlushDenormals().Restore()
 			for j := i; j < len(st.spans); j += n {
-				f(&st.spans[j])
+				s := &st.spans[j]
+				s.squaredNorm = 0
+				if gradient := st.gradient(s, scratch.Slice(i*spanSize, spanSize)); gradient.Memory != nil {
+					f(s, gradient)
+				}
 			}
 			return nil
 		})
@@ -202,35 +205,33 @@ func (st *stepper) step(n int, examples []int, noise sampling.Stream, progress f
 	return loss, gradNorm, st.apply.Run()
 }
 
-func (st *stepper) gatherSpan(s *span) {
-	s.used, s.squaredNorm = false, 0
+// gradient returns the sum of the shards' gradients for a span, which has no memory
+// if none has one. It adds them up in scratch whenever it is asked: for a large
+// model that is faster than keeping a further copy of them all out of cache.
+func (st *stepper) gradient(s *span, scratch plan.Floats) (sum plan.Floats) {
 	for _, sh := range st.shards {
 		whole := sh.outputs[gradientOutputs+s.param]
 		if whole.Memory == nil {
 			continue
 		}
-		if part := whole.Slice(s.from, s.gradient.Len()); s.used {
-			blend(s.gradient, 1, 1, part)
+		if part := whole.Slice(s.from, s.n); sum.Memory == nil {
+			sum = part
 		} else {
-			copy(s.gradient.Memory, part.Memory)
+			sum = add(scratch.Slice(0, s.n), sum, part)
 		}
-		s.used = true
 	}
-	if s.used {
-		s.squaredNorm = squaredNorm(s.gradient)
-	}
+	return sum
 }
 
-func (st *stepper) applySpan(s *span) {
-	if !s.used {
-		return
-	}
+func (st *stepper) gatherSpan(s *span, gradient plan.Floats) { s.squaredNorm = squaredNorm(gradient) }
+
+func (st *stepper) applySpan(s *span, gradient plan.Floats) {
 	u := st.update
 	if u.shrink = 1; len(st.weights.params[s.param].shape) > 1 {
 		u.shrink = max(0, 1-u.rate*st.settings.WeightDecay)
 	}
-	of := func(all []plan.Floats) plan.Floats { return all[s.param].Slice(s.from, s.gradient.Len()) }
-	st.settings.Optimiser.update(u, of(st.weights.values), s.gradient, of(st.moments[0]), of(st.moments[1]))
+	of := func(all []plan.Floats) plan.Floats { return all[s.param].Slice(s.from, s.n) }
+	st.settings.Optimiser.update(u, of(st.weights.values), gradient, of(st.moments[0]), of(st.moments[1]))
 }
 
 // evaluate returns the loss on the given examples, with noise that depends on noise and their order alone.

@@ -357,6 +357,17 @@ func TestLinearAlgebra(t *testing.T) {
 	})
 }
 
+// The gradient of a wide layer on a small batch is computed transposed.
+func TestWideLayerOnASmallBatch(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	x, w, g := signed(r, 9, 50), signed(r, 50, 37), signed(r, 9, 37)
+	var want mat.Dense
+	want.Mul(matrix(g, 0), matrix(w, 0).T())
+	graphtest.Close(t, "gradient", values(t, func(x op.Nodes) node {
+		return op.Backprop(op.Nodes{op.MatMul(x[0], x[1])}, x[2:], x[:1])[0]
+	}, x, w, g), want.RawMatrix().Data, 1e-13)
+}
+
 func TestGRU(t *testing.T) {
 	sigmoid := func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 	trials(t, "cell", func(t *testing.T, r *rand.Rand) {

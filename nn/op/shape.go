@@ -193,11 +193,7 @@ func Transpose(x *Node, axes ...int) *Node {
 
 func transpose(b *plan.Block, v *plan.Value, shape, axes []int) *plan.Value {
 	if len(shape) == 2 {
-		out := plan.NewValue(v.Cols, v.Rows, v.Size)
-		b.Apply(plan.Kernel{Plan: func(in, out []plan.Matrix) []kernel.Call {
-			return kernel.Transpose(in[0].Precision(), in[0].Rows, in[0].Cols, in[0].Operand, out[0].Operand)
-		}}, values{v}, out)
-		return out
+		return b.Transpose(v)
 	}
 	// Only the axes from first to last move. Each index names a run of the elements behind them.
 	first, last := 0, len(axes)-1

@@ -31,6 +31,7 @@ const (
 	product            // in[0] in[1], plus in[2] if there is one
 	productT           // in[0]ᵀ in[1]: a sum over the rows
 	rowSum
+	transposition
 	loop
 )
 
@@ -140,6 +141,15 @@ func (b *Block) ProductT(x, y *Value) *Value {
 	return b.linear(productT, y.Cols, NewValue(x.Cols, y.Cols, x.Size), x, y)
 }
 
+// Transpose returns xᵀ.
+func (b *Block) Transpose(x *Value) *Value {
+	out := NewValue(x.Cols, x.Rows, x.Size)
+	b.add(&instr{kind: transposition, in: []*Value{b.Dense(x)}, out: []*Value{out}, Kernel: Kernel{Plan: func(in, out []Matrix) []kernel.Call {
+		return kernel.Transpose(in[0].Precision(), in[0].Rows, in[0].Cols, in[0].Operand, out[0].Operand)
+	}}})
+	return out
+}
+
 // SumRows returns the sum of x's rows.
 func (b *Block) SumRows(x *Value) *Value {
 	return b.linear(rowSum, 0, NewValue(1, x.Cols, x.Size), x)
@@ -170,6 +180,27 @@ func Copy(src, dst Matrix) []kernel.Call {
 			copy(dst.Block(r, 0, 1, dst.Cols).Bytes(t), src.Block(r, 0, 1, src.Cols).Bytes(t))
 		}
 	})}
+}
+
+// turnProducts computes x wᵀ as (w xᵀ)ᵀ where w is far the larger, as in the
+// gradient of a wide layer on a small batch. w is then read once where it lies,
+// and neither transposed nor packed. In a loop, wᵀ serves many steps as it is.
+func (b *Block) turnProducts() {
+	const leastRows, leastRatio = 8, 4
+	instrs := b.instrs
+	b.instrs = nil
+	for _, in := range instrs {
+		if in.kind == product && in.in[1].def != nil && in.in[1].def.kind == transposition {
+			if x, w := in.in[0], in.in[1].def.in[0]; x.Rows >= leastRows && leastRatio*x.Rows <= min(w.Rows, w.Cols) && w.Rows == in.in[1].Cols {
+				b.Transpose(b.Product(w, b.Transpose(x)))
+				last := b.instrs[len(b.instrs)-1]
+				b.instrs, last.out = b.instrs[:len(b.instrs)-1], in.out
+				b.add(last)
+				continue
+			}
+		}
+		b.instrs = append(b.instrs, in)
+	}
 }
 
 // prune drops the instructions that no used value needs.

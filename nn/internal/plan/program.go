@@ -18,6 +18,7 @@ type Program struct {
 // Compile plans the outputs of b, which it consumes. inputs gives the memory
 // of the values that no instruction computes, which the program only reads.
 func Compile(b *Block, inputs map[*Value][]byte, outputs []*Value, workers int) *Program {
+	b.turnProducts()
 	kept := make([]*Value, len(outputs))
 	for i, v := range outputs {
 		if kept[i] = v; !v.dense() || v.root().def == nil {
