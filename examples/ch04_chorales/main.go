@@ -27,7 +27,7 @@ import (
 )
 
 // fullSteps is the length of the deep Markov model's run when no model is named.
-const fullSteps = 13_000
+const fullSteps = 12_000
 
 type options struct {
 	model string
@@ -71,7 +71,7 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 	if err != nil {
 		return err
 	}
-	draws := 64
+	draws := 32
 	table := r.Table("nats a step", "steps", "validation bound", "test bound", "test likelihood")
 	for _, c := range chosen {
 		if r.Quick {
@@ -115,7 +115,8 @@ func fit(ctx context.Context, r *example.Run, c candidate, steps int, train, val
 	bar := r.Progress(c.name, steps)
 	defer bar.Done()
 	report, err := inference.Fit(ctx, c.model, train, inference.Settings{Validation: valid, Window: 24, Training: nn.Settings{
-		Steps: steps, Budget: r.Budget(3 * time.Minute), Seed: r.Seed, BatchSize: 16, Rate: 0.005, WeightDecay: 0.3, Clip: 5,
+		Steps: steps, Budget: r.Budget(3 * time.Minute), Seed: r.Seed, BatchSize: 16,
+		Rate: 0.005, Schedule: nn.Cosine(0.03).Times(nn.Ramp(0.01, 0.02)), WeightDecay: 0.3, Clip: 5,
 		Callback: func(p nn.Progress) {
 			if bar.Set(p.Step); p.Validated {
 				bar.Notef("validation %.2f", p.Validation)

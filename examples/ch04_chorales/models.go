@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/inference/models"
+	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/ssm"
 )
@@ -10,7 +11,7 @@ import (
 // candidate is a model at a size that suits the chorales.
 type candidate struct {
 	name string
-	// steps is what two cores manage in about 20 seconds.
+	// steps is what two cores manage in about 10 seconds.
 	steps int
 	model *inference.Model
 }
@@ -19,22 +20,25 @@ func candidates() []candidate {
 	notes, d, small := dist.BernoulliHead{N: keys}, ssm.Dims{State: 32, Obs: keys}, ssm.Dims{State: 12, Obs: keys}
 	recurrent := models.RecurrentConfig{Dims: d, Head: notes, Memory: 64, Hidden: 192, Encoder: 64}
 	lds := models.PLDSConfig{Dims: small, Head: notes, Hidden: 128}
+	paper := models.DMMConfig{Dims: d, Head: notes, Hidden: 128, Decoder: 256, Activation: nn.ELU, Dropout: 0.15, Encoder: 64}
+	light := paper
+	light.Light, light.Combiner = true, 128
 	posterior := inference.SmoothingConfig{Encoder: 64, Hidden: 128}
 	return []candidate{
-		{"dmm", 5000, models.NewDMM(models.DMMConfig{Dims: d, Head: notes, Hidden: 128, Decoder: 256, Dropout: 0.2, Encoder: 64, Combiner: 128})},
-		{"dks", 5700, models.NewDMM(models.DMMConfig{Dims: d, Head: notes, Hidden: 128, Decoder: 256, Dropout: 0.2, Encoder: 96})},
-		{"dkf", 6300, models.NewDKF(models.DKFConfig{Dims: d, Head: notes, Hidden: 256, Encoder: 64})},
-		{"dvbf", 12000, models.NewDVBF(models.DVBFConfig{Dims: small, Head: notes, Hidden: 256})},
-		{"dvbf-fusion", 13000, models.NewDVBF(models.DVBFConfig{Dims: small, Head: notes, Hidden: 256, Fusion: true})},
-		{"storn", 4600, models.NewSTORN(recurrent)},
-		{"vrnn", 5900, models.NewVRNN(recurrent)},
-		{"srnn", 5300, models.NewSRNN(recurrent)},
-		{"rssm", 6200, models.NewRSSM(recurrent)},
-		{"dsae", 5200, models.NewDSAE(models.DSAEConfig{RecurrentConfig: recurrent, Static: 4})},
-		{"kvae", 4400, models.NewKVAE(models.KVAEConfig{Dims: small, Head: notes, Hidden: 256, Bases: 8, Memory: 32})},
-		{"lds", 7000, models.NewPLDS(lds)},
-		{"flds", 5600, models.NewPfLDS(lds)},
-		{"ans", 3000, models.NewANS(models.ANSConfig{Dims: d, Head: notes, Hidden: 128, Particles: 4, Proposal: posterior})},
-		{"nearlinear", 11000, models.NewNearLinear(models.NearLinearConfig{Dims: d, Head: notes, Hidden: 128, Posterior: posterior})},
+		{"dmm", 2500, models.NewDMM(light)},
+		{"dks", 2800, models.NewDMM(paper)},
+		{"dkf", 3100, models.NewDKF(models.DKFConfig{Dims: d, Head: notes, Hidden: 256, Encoder: 64})},
+		{"dvbf", 6000, models.NewDVBF(models.DVBFConfig{Dims: small, Head: notes, Hidden: 256})},
+		{"dvbf-fusion", 6500, models.NewDVBF(models.DVBFConfig{Dims: small, Head: notes, Hidden: 256, Fusion: true})},
+		{"storn", 2300, models.NewSTORN(recurrent)},
+		{"vrnn", 2900, models.NewVRNN(recurrent)},
+		{"srnn", 2600, models.NewSRNN(recurrent)},
+		{"rssm", 3100, models.NewRSSM(recurrent)},
+		{"dsae", 2600, models.NewDSAE(models.DSAEConfig{RecurrentConfig: recurrent, Static: 4})},
+		{"kvae", 2200, models.NewKVAE(models.KVAEConfig{Dims: small, Head: notes, Hidden: 256, Bases: 8, Memory: 32})},
+		{"lds", 3500, models.NewPLDS(lds)},
+		{"flds", 2800, models.NewPfLDS(lds)},
+		{"ans", 1500, models.NewANS(models.ANSConfig{Dims: d, Head: notes, Hidden: 128, Particles: 4, Proposal: posterior})},
+		{"nearlinear", 5500, models.NewNearLinear(models.NearLinearConfig{Dims: d, Head: notes, Hidden: 128, Posterior: posterior})},
 	}
 }

@@ -19,12 +19,17 @@ type DMMConfig struct {
 	Hidden int
 	// Decoder is the width of the emission's two hidden layers. Zero means Hidden.
 	Decoder int
+	// Activation is that of the emission's hidden layers. Zero means ReLU, whose
+	// units can die in wide layers at high learning rates; ELU's do not.
+	Activation nn.Activation
+	// Light replaces the paper's transition by a [neural.GatedUpdate].
+	Light bool
 	// Dropout acts on the transition's hidden layers, where a model learns its training sequences by heart.
 	Dropout nn.Dropout
 	// Encoder is the width of the backward GRU. Zero means 32.
 	Encoder int
 	// Combiner, unless it is zero, replaces the paper's combiner by an
-	// [inference.Blend] with two hidden layers of this width, which reuses the transition.
+	// [inference.GatedCorrection] with two hidden layers of this width, which reuses the transition.
 	Combiner int
 	// Covariance is the form of the posterior's Gaussians.
 	Covariance dist.Covariance
@@ -34,19 +39,29 @@ type DMMConfig struct {
 // posterior (Krishnan, Shalit and Sontag 2017; thesis section 4.3.2).
 func NewDMM(c DMMConfig) *inference.Model {
 	d, hidden, encoder := c.Dims, cmp.Or(c.Hidden, 32), cmp.Or(c.Encoder, 32)
-	transition := neural.NewGated(d, hidden)
-	transition.Gate.(*nn.MLP).Dropout, transition.Proposal.(*nn.MLP).Dropout = c.Dropout, c.Dropout
 	decoder, head := cmp.Or(c.Decoder, hidden), c.Covariance.Head(d.State, dist.Scales{})
+	emission := neural.NewEmission(d, headOrNormal(c.Head, d), cmp.Or(c.Activation, nn.ReLU), decoder, decoder)
 	var combiner inference.Combiner = inference.NewAverage(d, encoder, head)
 	if c.Combiner != 0 {
-		combiner = inference.NewBlend(d, encoder, head, c.Combiner, c.Combiner)
+		combiner = inference.NewGatedCorrection(d, encoder, head, c.Combiner, c.Combiner)
 	}
 	return &inference.Model{
-		Generative: neural.NewModel(d, neural.NewInitial(d), transition, neural.NewEmission(d, headOrNormal(c.Head, d), nn.ReLU, decoder, decoder)),
+		Generative: neural.NewModel(d, neural.NewInitial(d), c.transition(hidden), emission),
 		Posterior: &inference.Smoothing{
 			Encoder: nn.Recurrent{Backward: inference.NewEncoderCell(d, encoder)},
 			First:   combiner, Next: combiner,
 		},
 		Bound: annealed,
 	}
+}
+
+func (c DMMConfig) transition(hidden int) neural.Transition {
+	if c.Light {
+		net := nn.NewMLP(neural.TransitionIn(c.Dims), nn.ReLU, hidden, 3*c.Dims.State)
+		net.Dropout = c.Dropout
+		return neural.GatedUpdate{Net: net}
+	}
+	gated := neural.NewGated(c.Dims, hidden)
+	gated.Gate.(*nn.MLP).Dropout, gated.Proposal.(*nn.MLP).Dropout = c.Dropout, c.Dropout
+	return gated
 }

@@ -41,8 +41,8 @@ var families = []family{
 	{name: "DMM", build: func(d ssm.Dims) *inference.Model {
 		return models.NewDMM(models.DMMConfig{Dims: d, Hidden: width, Encoder: width})
 	}},
-	{name: "DMM_blend", build: func(d ssm.Dims) *inference.Model {
-		return models.NewDMM(models.DMMConfig{Dims: d, Hidden: width, Encoder: width, Combiner: width, Dropout: 0.05})
+	{name: "DMM_light", build: func(d ssm.Dims) *inference.Model {
+		return models.NewDMM(models.DMMConfig{Dims: d, Hidden: width, Encoder: width, Combiner: width, Light: true, Dropout: 0.05})
 	}},
 	{name: "DKF", build: func(d ssm.Dims) *inference.Model {
 		return models.NewDKF(models.DKFConfig{Dims: d, Hidden: width, Encoder: width})
