@@ -14,7 +14,8 @@ type Dataset[X any] interface {
 	// Len returns the number of examples.
 	Len() int
 	// Example returns example i, taking any randomness from src. NaN in y is a
-	// missing target. It is called from several goroutines at once, and its results are not changed.
+	// missing target. It is called from several goroutines at once. Its results
+	// are only read, and must not be overwritten by a later call.
 	Example(i int, src *sampling.Stream) (x X, y []float64, err error)
 }
 
@@ -34,6 +35,15 @@ func (e Examples[X]) Example(i int, _ *sampling.Stream) (x X, y []float64, err e
 		return x, nil, fmt.Errorf("%w: the targets need a row for each of the %d inputs", ssm.ErrShape, len(e.X))
 	}
 	return e.X[i], e.Y.RawRowView(i), nil
+}
+
+// Rows returns the rows of x, which it does not copy, as the examples of [Vectors].
+func Rows(x *mat.Dense) [][]float64 {
+	rows := make([][]float64, x.RawMatrix().Rows)
+	for i := range rows {
+		rows[i] = x.RawRowView(i)
+	}
+	return rows
 }
 
 // Labels returns classes as the targets of a [Classification].

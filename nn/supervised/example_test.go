@@ -14,7 +14,7 @@ import (
 // A linear layer learns degrees Fahrenheit from kelvins. Neither needs scaling first.
 func Example() {
 	data := supervised.Examples[[]float64]{
-		X: [][]float64{{255.37}, {273.15}, {373.15}},
+		X: supervised.Rows(mat.NewDense(3, 1, []float64{255.37, 273.15, 373.15})),
 		Y: mat.NewDense(3, 1, []float64{0, 32, 212}),
 	}
 	model := supervised.New(supervised.Vectors{Width: 1}, nn.NewLinear(nn.In{1}, 1), supervised.Regression{N: 1})
