@@ -51,16 +51,22 @@ func NewEquivariant(a Aggregation, in, out int, activation nn.Activation) Equiva
 
 // Combine implements [Combiner].
 func (c Equivariant) Combine(g *nn.Graph, b Batch) *op.Node {
+	if c.Layer == nil {
+		return c.subtract(g, b)
+	}
+	return c.Layer.Apply(g, c.subtract(g, b))
+}
+
+func (c Equivariant) subtract(g *nn.Graph, b Batch) *op.Node {
+	if _, ok := c.Aggregation.(Max); ok && b.Weights == nil {
+		return op.LessMax(b.Particles)
+	}
 	particles, aggregate := withAggregate(g, b, c.Aggregation)
 	if op.Dim(aggregate, -1) != op.Dim(particles, -1) {
 		panic(fmt.Errorf("%w: an equivariant layer cannot subtract an aggregate of width %d from particles of width %d; use a Contextual",
 			ssm.ErrShape, op.Dim(aggregate, -1), op.Dim(particles, -1)))
 	}
-	centred := op.Sub(particles, aggregate)
-	if c.Layer == nil {
-		return centred
-	}
-	return c.Layer.Apply(g, centred)
+	return op.Sub(particles, aggregate)
 }
 
 // Contextual is the layer σ(z, α(Z)). Unlike [Equivariant] it can keep where

@@ -2,6 +2,7 @@ package op_test
 
 import (
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -53,4 +54,26 @@ func TestRequireFailsOnZero(t *testing.T) {
 	if err := machine.RunAll(); !errors.Is(err, refusal) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestLessMaxEqualsItsFormula(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for _, shape := range [][]int{{4, 3}, {2, 1, 4}, {3, 70, 1}, {2, 3, 4, 9}, {40, 300, 70}} {
+		a := graphtest.Uniform(r, -3, 3, shape...)
+		if len(a.Elements) < 1000 {
+			graphtest.Check(t, func(x op.Nodes) *op.Node { return op.Sin(op.LessMax(x[0])) }, a)
+		}
+		for i, value := range a.Elements {
+			a.Elements[i] = math.Round(value) // for ties
+		}
+		x := graphtest.Inputs(tensor.Float64, a)[0]
+		withGradient := func(y *op.Node) [][]float64 { return graphtest.Run(t, 2, y, op.Grad(graphtest.Project(y), x)[0]) }
+		graphtest.AllClose(t, "values and gradient", withGradient(op.LessMax(x)), withGradient(op.Sub(x, op.Unsqueeze(op.Max(x, -2), -2))), 1e-12)
+	}
+	graphtest.Check(t, func(x op.Nodes) *op.Node {
+		final, _ := op.Scan(op.Loop{Carry: x[1:], Inputs: x[:1]}, func(v, m op.Nodes) (next, outputs op.Nodes) {
+			return op.Nodes{op.LessMax(op.Sin(op.Add(v[0], op.LessMax(m[0]))))}, nil
+		})
+		return final[0]
+	}, graphtest.Uniform(r, -1, 1, 5, 2, 4, 3), graphtest.Uniform(r, -1, 1, 2, 4, 3))
 }
