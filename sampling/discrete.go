@@ -150,8 +150,12 @@ func (d Bernoulli) LogProb(dst, x []float64) {
 }
 
 // Binomial is a batch of independent distributions of the number of successes in
-// a whole number of Trials, each with the probability 1/(1 + exp(-Logit)).
+// a whole number of Trials, at most 10¹¹, each with the probability 1/(1 + exp(-Logit)).
 type Binomial struct{ Trials, Logit []float64 }
+
+// areTrials reports whether n can be a number of trials. Past the limit, rounding in
+// ln n! would distort both the probabilities and the draws.
+func areTrials(n float64) bool { return isCount(n) && n <= 1e11 }
 
 // Rand fills dst with one draw from each distribution.
 func (d Binomial) Rand(dst []float64, src *Stream) {
@@ -174,7 +178,7 @@ func (d Binomial) Rand(dst []float64, src *Stream) {
 	for i, u := range dst {
 		trials, odds, count := at(d.Trials, i), at(odds, i), 0.0
 		switch chance := odds / (1 + odds); {
-		case !isCount(trials) || math.IsNaN(odds):
+		case !areTrials(trials) || math.IsNaN(odds):
 			count = math.NaN()
 		case trials*chance <= inversionLimit:
 			for p := none[i]; u > p && p > 0 && count < trials; p *= odds * (trials - count + 1) / count {
@@ -204,7 +208,7 @@ func (d Binomial) LogProb(dst, x []float64) {
 	for i := range failures {
 		trials, count := at(d.Trials, i), at(x, i)
 		switch failures[i] = trials - count; {
-		case !isCount(trials):
+		case !areTrials(trials):
 			dst[i] = math.NaN()
 		case isCount(count) && count <= trials:
 			dst[i] = logFactorial(trials) - logFactorial(count) - logFactorial(failures[i])

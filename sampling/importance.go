@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/sampling/vec"
 )
 
 // Proposal is a distribution to draw an importance sample from. [MultiNormal] is one.
@@ -47,10 +49,14 @@ type Box struct{ Min, Max []float64 }
 // Dim returns the length of a point.
 func (b Box) Dim() int { return len(b.Min) }
 
-// Rand fills each row of dst with a draw.
+// Rand fills each row of dst with a draw, or with NaN if the lengths do not agree.
 func (b Box) Rand(dst *mat.Dense, src *Stream) {
 	for i := range dst.RawMatrix().Rows {
 		row := dst.RawRowView(i)
+		if len(row) != len(b.Min) || len(row) != len(b.Max) {
+			vec.Fill(row, math.NaN())
+			continue
+		}
 		for j, low := range b.Min {
 			row[j] = low + src.Float64()*(b.Max[j]-low)
 		}
@@ -59,6 +65,10 @@ func (b Box) Rand(dst *mat.Dense, src *Stream) {
 
 // LogProb sets dst[i] to the log density at row i of x.
 func (b Box) LogProb(dst []float64, x *mat.Dense) error {
+	if rows, n := x.Dims(); rows != len(dst) || n != len(b.Min) || n != len(b.Max) {
+		return fmt.Errorf("%w: %d×%d points for %d densities, in a box whose Min has %d entries and whose Max has %d",
+			ErrArgument, rows, n, len(dst), len(b.Min), len(b.Max))
+	}
 	inside := 0.0
 	for j, low := range b.Min {
 		if width := b.Max[j] - low; !(width > 0) || math.IsInf(width, 1) {
@@ -69,8 +79,8 @@ func (b Box) LogProb(dst []float64, x *mat.Dense) error {
 	for i := range dst {
 		dst[i] = inside
 		for j, v := range x.RawRowView(i) {
-			if v < b.Min[j] || v > b.Max[j] {
-				dst[i] = math.Inf(-1)
+			if !(v >= b.Min[j] && v <= b.Max[j]) {
+				dst[i] += outside(v)
 			}
 		}
 	}

@@ -9,17 +9,21 @@ import (
 	"gonum.org/v1/gonum/mat"
 )
 
-// maxQuadraturePoints keeps a rule's memory within a few hundred megabytes.
-const maxQuadraturePoints = 1 << 21
+const (
+	// maxQuadraturePoints keeps a rule's memory within a few hundred megabytes.
+	maxQuadraturePoints = 1 << 21
+	// maxQuadratureOrder stays well below the orders at which gonum's rule is NaN.
+	maxQuadratureOrder = 1000
+)
 
 // GaussHermite returns the Gauss-Hermite rule for d with order nodes along each
 // axis. Its [Weighted.Expect] is exact for polynomials of degree below 2·order.
-// The rule has order^r points, r being the rank of d's covariance; more than 2²¹
-// are refused.
+// The rule has order^r points, r being the rank of d's covariance. More than 2²¹
+// points, or an order above 1,000, are refused.
 func GaussHermite(d *MultiNormal, order int) (Weighted, error) {
-	if order < 1 || math.Pow(float64(order), float64(max(d.rank, 1))) > maxQuadraturePoints {
-		return Weighted{}, fmt.Errorf("%w: order %d in %d dimensions; a rule has 1 to %d points",
-			ErrArgument, order, d.rank, maxQuadraturePoints)
+	if order < 1 || order > maxQuadratureOrder || math.Pow(float64(order), float64(d.rank)) > maxQuadraturePoints {
+		return Weighted{}, fmt.Errorf("%w: order %d in %d dimensions; a rule has an order from 1 to %d, and at most %d points",
+			ErrArgument, order, d.rank, maxQuadratureOrder, maxQuadraturePoints)
 	}
 	// Gonum's rule is for the weight function exp(-x²).
 	nodes, weights := make([]float64, order), make([]float64, order)

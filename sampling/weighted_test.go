@@ -88,8 +88,20 @@ func TestImportanceSampling(t *testing.T) {
 	wantError(t, err, sampling.ErrZeroWeights)
 	_, _, err = sampling.Importance(10, func([]float64) float64 { return math.NaN() }, box, src)
 	wantError(t, err, sampling.ErrWeights)
-	_, _, err = sampling.Importance(10, logTarget, sampling.Box{Min: box.Max, Max: box.Min}, src)
-	wantError(t, err, sampling.ErrArgument)
+	for _, top := range [][]float64{{-4}, nil, {5, 5}} {
+		_, _, err = sampling.Importance(10, logTarget, sampling.Box{Min: box.Min, Max: top}, src)
+		wantError(t, err, sampling.ErrArgument)
+	}
+}
+
+func TestBoxDensity(t *testing.T) {
+	box, got := sampling.Box{Min: []float64{0, 1}, Max: []float64{2, 2}}, make([]float64, 3)
+	err := box.LogProb(got, mat.NewDense(3, 2, []float64{1, 1, 3, 1, math.NaN(), 3}))
+	if err != nil || !floats.Same(got, []float64{-math.Ln2, math.Inf(-1), math.NaN()}) {
+		t.Errorf("the log densities are %v, error %v", got, err)
+	}
+	wantError(t, box.LogProb(got, mat.NewDense(3, 1, nil)), sampling.ErrArgument)
+	wantError(t, box.LogProb(got, mat.NewDense(2, 2, nil)), sampling.ErrArgument)
 }
 
 func TestAncestralSampling(t *testing.T) {
@@ -122,10 +134,11 @@ func TestGaussHermiteMatchesClosedForms(t *testing.T) {
 	line := must(sampling.NewMultiNormal([]float64{0, 0}, mat.NewSymDense(2, []float64{1, 1, 1, 1})))
 	for _, order := range []int{15, 200, 201, 1000} {
 		rule := must(sampling.GaussHermite(line, order))
-		if got := rule.Expect(func(x []float64) float64 { return math.Exp(x[1]) }); len(rule.Weights) != order || math.Abs(got-math.SqrtE) > 1e-10 {
+		if got := rule.Expect(func(x []float64) float64 { return math.Exp(x[1]) }); len(rule.Weights) != order || !(math.Abs(got-math.SqrtE) < 1e-10) {
 			t.Errorf("order %d has %d points, and gives %v for √e", order, len(rule.Weights), got)
 		}
 	}
+	wantError(t, second(sampling.GaussHermite(line, 100_000)), sampling.ErrArgument)
 	wantError(t, second(sampling.GaussHermite(d, 0)), sampling.ErrArgument)
 	wantError(t, second(sampling.GaussHermite(d, 1000)), sampling.ErrArgument)
 }
