@@ -71,7 +71,9 @@ type dynamics struct {
 	target  Differentiable
 	tuner   *tuner
 	current point
-	stride  stride
+	// spare holds a new start until it has been checked.
+	spare  point
+	stride stride
 }
 
 func differentiable(target Target) (Differentiable, error) {
@@ -89,11 +91,17 @@ func newDynamics(target Target, t Tuning, h habits, dim, warmup int) (d dynamics
 	if d.tuner, err = t.newTuner(h, dim, warmup); err != nil {
 		return d, err
 	}
-	d.current, d.stride = newPoint(dim), newStride(d.tuner.scaling)
+	d.current, d.spare, d.stride = newPoint(dim), newPoint(dim), newStride(d.tuner.scaling)
 	return d, nil
 }
 
-func (d *dynamics) Reset(x []float64) error { return d.current.start(d.target, x) }
+func (d *dynamics) Reset(x []float64) error {
+	if err := d.spare.start(d.target, x); err != nil {
+		return err
+	}
+	d.current, d.spare = d.spare, d.current
+	return nil
+}
 
 // launch puts p at the current point with a fresh momentum, and returns its energy.
 func (d *dynamics) launch(p *particle, src *sampling.Stream) float64 {

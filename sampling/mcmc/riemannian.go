@@ -84,12 +84,13 @@ type riemannian struct {
 }
 
 func (k *riemannian) Reset(x []float64) error {
-	if err := k.current.start(k.target, x); err != nil {
+	if err := k.from.start(k.target, x); err != nil {
 		return err
 	}
-	if !k.current.measure(x, true) {
+	if !k.from.measure(x, true) {
 		return fmt.Errorf("%w: the metric at %s is not positive definite, or its derivatives are not finite", ErrDensity, brief(x))
 	}
+	k.current, k.from = k.from, k.current
 	return nil
 }
 
@@ -155,6 +156,9 @@ func (k *riemannian) leapfrog(move *Move) (ok bool, err error) {
 			return false, nil
 		}
 		return false, checkDensity(to.logProb, to.x)
+	}
+	if !k.tuner.warmingUp() && from.logProb-to.logProb < divergenceLimit && slices.ContainsFunc(to.grad, math.IsNaN) {
+		return false, to.gradientError()
 	}
 	k.force(k.next, to, k.half)
 	floats.AddScaledTo(k.momentum, k.half, step/2, k.next)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/latent/latent/internal/factor"
 	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/sampling"
 )
@@ -62,11 +64,15 @@ func (s Settings) withDefaults(starts [][]float64) (Settings, error) {
 	if float64(s.Chains)*float64(s.Draws)*float64(len(starts[0])) > maxValues {
 		return s, argumentError("%d chains of %d draws of %d variables are more than 2^31 numbers; set Thin and keep fewer", s.Chains, s.Draws, len(starts[0]))
 	}
+	if float64(s.Chains)*(float64(s.Warmup)+float64(s.Draws)*float64(s.Thin)) >= math.MaxInt {
+		return s, argumentError("Chains, Warmup, Draws and Thin make more steps than can be counted")
+	}
 	return s, nil
 }
 
 // Sample runs chains on the target from the starting points: one for each chain, or
-// one for all. An error names the chain and the step, both counted from zero.
+// one for all. An error names the chain and the step, both counted from zero. The
+// first chain to fail stops the others, and which one that is can vary with the workers.
 func Sample(ctx context.Context, target Target, method Method, starts [][]float64, s Settings) (*Result, error) {
 	s, err := s.withDefaults(starts)
 	if err != nil {
@@ -91,7 +97,6 @@ func Sample(ctx context.Context, target Target, method Method, starts [][]float6
 	}
 	result := &Result{Chains: make([]Chain, s.Chains)}
 	stepped := s.stepCounter()
-	// The first chain to fail stops the others.
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	err = parallel.For(parallel.Workers(s.Workers, s.Chains), s.Chains, func(_, i int) (err error) {
@@ -154,6 +159,9 @@ func (s Settings) run(ctx context.Context, kernel Kernel, start []float64, src *
 		if move.Truncated {
 			c.Truncations++
 		}
+	}
+	if !factor.Finite(c.Draws.RawMatrix().Data) {
+		return c, fmt.Errorf("%w: the draws are not finite; the target may have no finite integral", ErrDensity)
 	}
 	c.Acceptance /= float64(s.Draws * s.Thin)
 	return c, nil

@@ -218,6 +218,7 @@ func TestErrors(t *testing.T) {
 		grad[1] += 0 * math.Sqrt(1-x[0])
 		return logProb
 	})
+	flat := Func(func([]float64) float64 { return 0 })
 	wrongMetric := func(g *mat.SymDense, _ []*mat.SymDense, x []float64) { skewed.metric(g, nil, x) }
 	drawNaN := func(dst, _ []float64, _ *sampling.Stream) { dst[0] = math.NaN() }
 	for _, c := range []struct {
@@ -234,6 +235,9 @@ func TestErrors(t *testing.T) {
 		{normal, NUTS{}, slices.Repeat(origin, 2), Settings{Chains: 3}, sampling.ErrArgument, "3 chains"},
 		{normal, NUTS{}, origin, Settings{Draws: -1}, sampling.ErrArgument, "negative"},
 		{normal, NUTS{}, origin, Settings{Draws: math.MaxInt}, sampling.ErrArgument, "Thin"},
+		{normal, NUTS{}, origin, Settings{Thin: math.MaxInt}, sampling.ErrArgument, "counted"},
+		{flat, RandomWalk{Tuning{StepSize: 1e308}}, origin, Settings{Warmup: NoWarmup}, ErrDensity, "integral"},
+		{holedGradient, RiemannianHMC{Metric: correlated.metric}, origin, Settings{}, ErrDensity, "gradient"},
 		{normal, nil, origin, Settings{}, sampling.ErrArgument, "nil"},
 		{nil, RandomWalk{}, origin, Settings{}, sampling.ErrArgument, "nil"},
 		{normal, MALA{Tuning{Acceptance: 1}}, origin, Settings{}, sampling.ErrArgument, "Acceptance"},
@@ -254,6 +258,32 @@ func TestErrors(t *testing.T) {
 	} {
 		if _, err := Sample(t.Context(), c.target, c.method, c.starts, c.settings); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.text) {
 			t.Errorf("%T: got %v, want %v with %q", c.method, err, c.want, c.text)
+		}
+	}
+}
+
+func TestFailedResetLeavesTheChainWhereItWas(t *testing.T) {
+	bounded := correlated
+	bounded.target = func(grad, x []float64) float64 { return correlated.target(grad, x) + math.Log(indicator(x[0] < 50)) }
+	for _, c := range bounded.methods(Tuning{}) {
+		var ends [2][2]float64
+		for i := range ends {
+			kernel, err := c.method.NewKernel(bounded.target, 2, 0)
+			if err == nil {
+				err = kernel.Reset([]float64{1, -2})
+			}
+			if err == nil && i == 1 && kernel.Reset([]float64{60, 0}) == nil {
+				t.Errorf("%s starts outside the support", c.name)
+			}
+			if err == nil {
+				_, err = kernel.Step(ends[i][:], sampling.NewStream(0))
+			}
+			if err != nil {
+				t.Fatal(c.name, err)
+			}
+		}
+		if ends[0] != ends[1] {
+			t.Errorf("%s goes to %v, but to %v after a failed reset", c.name, ends[0], ends[1])
 		}
 	}
 }

@@ -12,7 +12,8 @@ import (
 var (
 	// ErrNoGradient means that a method needs a [Differentiable] target.
 	ErrNoGradient = errors.New("the target has no gradient")
-	// ErrDensity means that a density, a gradient or a draw of the user's is NaN or +Inf.
+	// ErrDensity means that a density, a gradient or a draw of the user's is NaN or +Inf,
+	// or that a chain ran off to infinity.
 	ErrDensity = errors.New("invalid density")
 )
 
@@ -67,7 +68,7 @@ type Method interface {
 // Kernel is one chain's position and transition. It belongs to one goroutine.
 type Kernel interface {
 	// Reset puts the chain at x, and keeps what it has learned. Call it before the
-	// first step, and whenever the target has changed.
+	// first step, and whenever the target has changed. If it fails, the chain stays where it was.
 	Reset(x []float64) error
 	// Step moves the chain and copies its new position to dst.
 	Step(dst []float64, src *sampling.Stream) (Move, error)
