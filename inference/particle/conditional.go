@@ -81,7 +81,8 @@ func (c *Conditional) follow(ctx context.Context, reference *mat.Dense) error {
 	if rows, cols := reference.Dims(); rows != c.seq.Len() || cols != f.dims.State {
 		return fmt.Errorf("%w: the reference is %d×%d, want %d×%d", ssm.ErrShape, rows, cols, c.seq.Len(), f.dims.State)
 	}
-	scorer, _ := f.model.(ssm.TransitionScorer)
+	scorer, scores := f.model.(ssm.TransitionScorer)
+	hasScored := false
 	kin, pin := kinship{f.dynamics, scorer}, &pinnedFlow{particles: f.engine.particles}
 	parents := record{logWeights: make([]float64, pin.particles)}
 	for t := range c.seq.Len() {
@@ -89,13 +90,18 @@ func (c *Conditional) follow(ctx context.Context, reference *mat.Dense) error {
 		if !factor.Finite(pin.state) {
 			return atStep(t, fmt.Errorf("%w: the reference is not finite", ssm.ErrData))
 		}
-		if t > 0 && scorer != nil && kin.hasDensity(pin.from) {
+		if t > 0 && scores && kin.hasDensity(pin.from) {
 			parents.states, parents.left = f.now.states, pin.from
 			f.now.weights.logProbabilities(parents.logWeights)
 			c.worker.src = streamFor(&f.engine.root, t, forPin)
-			if ancestor, err := kin.drawParent(&c.worker, pin.state, &parents); err == nil {
-				pin.ancestor = ancestor
-			} else if !errors.Is(err, ssm.ErrCapability) {
+			switch ancestor, err := kin.drawParent(&c.worker, pin.state, &parents); {
+			case err == nil:
+				pin.ancestor, hasScored = ancestor, true
+			case errors.Is(err, ssm.ErrCapability):
+				// A refusal can cost far more than a step, so a model that has no
+				// density from the start is not asked again.
+				scores = hasScored || pin.from.step.Duration == 0
+			default:
 				return atStep(t, err)
 			}
 		}

@@ -140,6 +140,8 @@ func TestRefusals(t *testing.T) {
 	wantError(t, second(particle.NewFilter(samplesOnly, particle.Settings{})), ssm.ErrCapability, "EmissionScorer")
 	wantError(t, second(particle.NewProposal(samplesOnly, nil)), ssm.ErrCapability, "InitialScorer")
 	wantError(t, second(particle.Smooth(ctx, samplesOnly, p.seq, particle.Settings{})), ssm.ErrCapability, "TransitionScorer")
+	wantError(t, second(particle.NewProposal(p.model, nil)), ssm.ErrSettings)
+	wantError(t, second(particle.Smooth(ctx, p.model, ssm.Sequence{}, particle.Settings{})), ssm.ErrData)
 	wantError(t, second(particle.Run(ctx, p.model, ssm.Sequence{}, particle.Settings{})), ssm.ErrData)
 	wantError(t, second(must(particle.NewFilter(p.model, particle.Settings{})).History()), ssm.ErrSettings, "History")
 
@@ -151,5 +153,7 @@ func TestRefusals(t *testing.T) {
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
 	wantError(t, second(particle.LogLik(ended, p.model, p.seq, particle.Settings{})), context.Canceled)
+	// Too many paths are refused before the filter takes a step.
+	wantError(t, second(particle.Smooth(ended, p.model, series(make([]float64, 2000)...), particle.Settings{Particles: 1e6})), ssm.ErrSettings)
 	wantError(t, second(h.SampleBackward(ended, particle.Backward{})), context.Canceled)
 }

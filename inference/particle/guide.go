@@ -46,6 +46,9 @@ func NewProposal(model ssm.Model, draw DrawFunc) (Proposal, error) {
 	if err != nil {
 		return nil, err
 	}
+	if draw == nil {
+		return nil, fmt.Errorf("%w: a proposal needs a function that draws", ssm.ErrSettings)
+	}
 	return scoredProposal{initial, transition, draw}, nil
 }
 

@@ -59,6 +59,34 @@ func TestConditionalFilterKeepsTheSmoothingDistribution(t *testing.T) {
 	}
 }
 
+// reluctant has no transition density at one step, and counts how often it is asked for one.
+type reluctant struct {
+	*ssm.LinearGaussian
+	step, asked int
+}
+
+func (m *reluctant) TransitionLogProb(dst []float64, next, z *mat.Dense, step ssm.Step) error {
+	if m.asked++; step.Index == m.step {
+		return ssm.ErrCapability
+	}
+	return m.LinearGaussian.TransitionLogProb(dst, next, z, step)
+}
+
+func TestConditionalFilterStopsAskingAModelThatStartsWithoutADensity(t *testing.T) {
+	for _, c := range []struct {
+		step      int
+		durations []float64
+		asked     int
+	}{{0, nil, 1}, {1, nil, 3}, {0, []float64{0, 1, 1, 1}, 3}} {
+		model, seq := &reluctant{LinearGaussian: must(drift.model()), step: c.step}, series(0, 1, 0, 1)
+		seq.Durations = c.durations
+		must(must(particle.NewConditional(seq, particle.Settings{})).Sample(t.Context(), model, mat.NewDense(4, 1, nil), sampling.NewStream(1)))
+		if model.asked != c.asked {
+			t.Errorf("%+v: the model was asked %d times", c, model.asked)
+		}
+	}
+}
+
 // The state is 0 or 1 and never changes, and the two observations favour opposite values
 // equally. Systematic resampling, or a slip in the weights, would tilt the chain.
 func TestConditionalFilterIsExactOnTwoStates(t *testing.T) {
@@ -177,6 +205,10 @@ func TestParticleMCMCStaysInsideTheSupport(t *testing.T) {
 	}
 	wantError(t, second(run(4, 0)), ssm.ErrSettings, "[4]")
 	wantError(t, second(run(1e-9, 0)), sampling.ErrZeroWeights, "step 0")
+
+	// Without a model, the prior alone would pass for the posterior.
+	forgetful := particle.Family{LogPrior: family.LogPrior, Model: func([]float64) (model ssm.Model, err error) { return model, err }}
+	wantError(t, second(particle.PMMH(t.Context(), forgetful, []ssm.Sequence{seq}, [][]float64{{1}}, s, mcmc.Settings{})), ssm.ErrSettings, "Family.Model")
 
 	gibbs := func(ctx context.Context, family particle.Family, start float64, s particle.Settings) error {
 		_, _, err := particle.Gibbs(ctx, family, seq, [][]float64{{start}}, s, mcmc.Settings{})

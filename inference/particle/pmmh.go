@@ -46,6 +46,8 @@ func (f Family) at(theta []float64, isStart bool) (ssm.Model, float64, error) {
 		return nil, math.Inf(-1), nil
 	case err != nil:
 		return nil, 0, fmt.Errorf("the model for %v: %w", theta, err)
+	case model == nil:
+		return nil, 0, fmt.Errorf("%w: Family.Model gives neither a model nor an error for %v", ssm.ErrSettings, theta)
 	}
 	return model, logPrior, nil
 }

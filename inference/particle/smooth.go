@@ -3,6 +3,7 @@ package particle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -33,6 +34,14 @@ const defaultMoves = 8
 // followed by [History.SampleBackward] with its defaults.
 func Smooth(ctx context.Context, model ssm.Model, seq ssm.Sequence, s Settings) (*Paths, error) {
 	if _, err := capability[ssm.TransitionScorer](model, "backward sampling"); err != nil {
+		return nil, err
+	}
+	s, err := s.withDefaults(model.Dims())
+	if err != nil {
+		return nil, err
+	}
+	// An empty sequence is for Run to refuse.
+	if err := checkPaths(s.Particles, max(seq.Len(), 1), model.Dims().State); err != nil {
 		return nil, err
 	}
 	s.History = true
@@ -81,10 +90,11 @@ func (h *History) walk(count int, revise func(paths *Paths, t int, indices []int
 // SampleBackward draws trajectories of states given all the observations. At each
 // step it chooses a trajectory's parent anew, by filter weight times transition
 // density, so early steps stay as varied as late ones. The model must be an
-// [ssm.TransitionScorer].
+// [ssm.TransitionScorer]. If its transition has no density, as where part of the state
+// is deterministic, the error wraps [ssm.ErrCapability]; [History.Trace] still works.
 //
-// Where a model with feedback lacks entries of an observation, its transition density
-// is unknown, and trajectories keep their ancestors for that step.
+// Trajectories keep their ancestors across a step that has no density only because it
+// takes no time, or because a model with feedback lacks entries of its observation.
 func (h *History) SampleBackward(ctx context.Context, s Backward) (*Paths, error) {
 	scorer, err := capability[ssm.TransitionScorer](h.model, "backward sampling")
 	if err != nil {
@@ -114,7 +124,14 @@ func (h *History) SampleBackward(ctx context.Context, s Backward) (*Paths, error
 				return err
 			}
 		}
-		return crew.run(&choosing, streamFor(&h.root, t, forSmoothing))
+		err := crew.run(&choosing, streamFor(&h.root, t, forSmoothing))
+		switch {
+		case !errors.Is(err, ssm.ErrCapability):
+			return err
+		case b.parents.left.step.Duration == 0:
+			return nil
+		}
+		return fmt.Errorf("%w; backward sampling needs the transition's density, but History.Trace and Lagged do not", err)
 	})
 }
 

@@ -51,6 +51,17 @@ func TestSmoothersMatchKalman(t *testing.T) {
 	}
 }
 
+func TestBackwardSamplingCrossesStepsThatTakeNoTime(t *testing.T) {
+	p := drift.problem()
+	p.seq.Durations = []float64{1, 0, 1, 0, 0, 2, 1, 1}
+	n := trimmed(20_000)
+	paths := must(particle.Smooth(t.Context(), p.model, p.seq, particle.Settings{Particles: n}))
+	matchesSmoother(t, "Smooth", p, paths.At, 8/math.Sqrt(float64(n)))
+	if !mat.Equal(paths.At(3).Points, paths.At(5).Points) {
+		t.Error("the states move while no time passes")
+	}
+}
+
 // Given the particles, the marginals of backward sampling have a closed form.
 func TestBackwardSamplingMatchesItsRecursion(t *testing.T) {
 	const particles = 6
