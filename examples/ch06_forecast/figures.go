@@ -66,7 +66,7 @@ func drawFlight(r *example.Run, t *task, contenders []contender) error {
 				}
 			}
 			truth := rest.At(horizon-1, j)
-			ends = append(ends, p.Dashed("", []float64{truth, truth}, []float64{0, p.Plot.Y.Max}))
+			ends = append(ends, p.Dashed("truth", []float64{truth, truth}, []float64{0, p.Plot.Y.Max}))
 		}
 	}
 	return errors.Join(r.Plot("uav_futures.png", len(contenders), above...), r.Plot("uav_final.png", 3, ends...))
