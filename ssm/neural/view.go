@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -35,10 +36,13 @@ type View struct {
 
 // part holds the compiled functions of one of a model's three parts.
 type part struct {
-	name                     string
-	width                    int
-	control                  bool // it reads the control
-	sample, logProb, moments *nn.Func
+	name            string
+	width           int
+	control         bool // it reads the control
+	sample, logProb *nn.Func
+	// Both give the mean, and then the covariance or its diagonal.
+	moments, variances *nn.Func
+	independent        func() bool
 }
 
 var (
@@ -47,6 +51,7 @@ var (
 	_ ssm.TransitionScorer = (*View)(nil)
 	_ ssm.EmissionScorer   = (*View)(nil)
 	_ ssm.GaussianModel    = (*View)(nil)
+	_ ssm.IndependentNoise = (*View)(nil)
 	_ ssm.Fingerprinter    = (*View)(nil)
 )
 
@@ -97,10 +102,17 @@ func (m *Model) view(float64s bool) (*View, error) {
 			mean, factor := dist.Moments(density(g))
 			return op.Nodes{mean, op.BatchMatMul(factor, op.Transpose(factor))}
 		})
+		p.variances = exact.With(func(g *nn.Graph) op.Nodes {
+			d, ok := density(g).(dist.Normal)
+			if !ok {
+				panic(fmt.Errorf("%w: it is no Gaussian with independent entries", ssm.ErrCapability))
+			}
+			return op.Nodes{d.Loc, op.Broadcast(op.Square(d.Scale), d.Loc.Shape()...)}
+		})
 		return p
 	}
 	parts, d, units := *m, m.Dims, m.Scaling.Units()
-	return &View{
+	v := &View{
 		dims: d, units: units, logScales: units.Obs.LogScales(), support: m.Emission.Support(), fingerprint: nn.Fingerprint(m),
 		initial: compile(part{name: "initial distribution", width: d.State, control: d.Feedthrough}, parts.Initial.First),
 		transition: compile(part{name: "transition", width: d.State, control: true}, func(g *nn.Graph, step Step) Prior {
@@ -109,7 +121,11 @@ func (m *Model) view(float64s bool) (*View, error) {
 		emission: compile(part{name: "emission", width: d.Obs, control: d.Feedthrough}, func(g *nn.Graph, step Step) Prior {
 			return Prior{Drawn: parts.Emission.Emit(g, g.Data(stateData), step)}
 		}),
-	}, nil
+	}
+	for _, p := range []*part{&v.initial, &v.transition, &v.emission} {
+		p.independent = sync.OnceValue(func() bool { return v.hasVariances(p) })
+	}
+	return v, nil
 }
 
 func stepOf(g *nn.Graph) Step {
@@ -301,42 +317,4 @@ func (v *View) EmissionLogProb(dst, x []float64, z *mat.Dense, step ssm.Step) er
 	})
 	floats.AddConst(-logScale, dst)
 	return err
-}
-
-func (v *View) moments(p *part, mean, cov, z *mat.Dense, step ssm.Step) error {
-	rows, n := mean.RawMatrix().Rows, p.width
-	return v.call(request{p, rows, z, step}, p.moments, nil, nil, func(out [][]float64) error {
-		if scale := v.units.Obs.Scale; p == &v.emission && len(out[0]) == rows*n {
-			v.units.Obs.Invert(out[0], out[0])
-			for k := range out[1] {
-				out[1][k] *= scale[k/n%n] * scale[k%n]
-			}
-		}
-		if err := store(mean, rows, n, out[0]); err != nil || cov == nil {
-			return err
-		}
-		return store(cov, rows, n*n, out[1])
-	})
-}
-
-// InitialMoments implements [ssm.GaussianModel].
-func (v *View) InitialMoments(mean []float64, cov *mat.SymDense, step ssm.Step) error {
-	n := v.dims.State
-	if len(mean) != n || cov.SymmetricDim() != n {
-		return fmt.Errorf("%w: the state has %d entries", ssm.ErrShape, n)
-	}
-	elements := make([]float64, n*n)
-	err := v.moments(&v.initial, mat.NewDense(1, n, mean), mat.NewDense(1, n*n, elements), nil, step)
-	cov.CopySym(mat.NewSymDense(n, elements))
-	return err
-}
-
-// TransitionMoments implements [ssm.GaussianModel].
-func (v *View) TransitionMoments(mean, cov, z *mat.Dense, step ssm.Step) error {
-	return v.moments(&v.transition, mean, cov, z, step)
-}
-
-// EmissionMoments implements [ssm.GaussianModel].
-func (v *View) EmissionMoments(mean, cov, z *mat.Dense, step ssm.Step) error {
-	return v.moments(&v.emission, mean, cov, z, step)
 }

@@ -116,6 +116,28 @@ func TestSamplesDensitiesAndMomentsAgree(t *testing.T) {
 	}
 }
 
+func TestVariancesAreTheDiagonal(t *testing.T) {
+	m := scaledModel(t, neural.NewGated(viewDims, 4))
+	for _, diagonal := range []bool{false, true} {
+		view, err := m.SSM()
+		noError(t, err)
+		if transition, emission := view.Independent(); !transition || emission != diagonal {
+			t.Errorf("Independent is %v, %v", transition, emission)
+		}
+		if diagonal {
+			z, step := mat.NewDense(1, 3, []float64{1, 2, 3}), ssm.Step{Control: []float64{8}}
+			mean, variances, cov := mat.NewDense(1, 2, nil), mat.NewDense(1, 2, nil), mat.NewDense(1, 4, nil)
+			noError(t, view.EmissionMoments(mean, variances, z, step))
+			noError(t, view.EmissionMoments(mean, cov, z, step))
+			if math.Abs(variances.At(0, 0)/cov.At(0, 0)-1)+math.Abs(variances.At(0, 1)/cov.At(0, 3)-1) > 1e-12 {
+				t.Errorf("variances %v, covariance %v", variances, cov)
+			}
+		}
+		m.Emission = neural.NewEmission(viewDims, dist.NormalHead{N: 2}, nn.Identity)
+		noError(t, nn.Init(m, sampling.NewStream(1)))
+	}
+}
+
 func TestViewIsASnapshotForManyGoroutines(t *testing.T) {
 	m := scaledModel(t, neural.NewGated(viewDims, 4))
 	view, err := m.SSM()
