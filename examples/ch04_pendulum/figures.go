@@ -62,8 +62,8 @@ func newFilm(seq ssm.Sequence) *film {
 }
 
 // predict adds the mean frames that a model expects from the first few and from the torques.
-func (f *film) predict(ctx context.Context, c candidate, seed uint64) error {
-	filter, err := filterAfter(ctx, c.model, f.seq.Slice(0, burnIn), particle.Settings{Particles: 200, Seed: seed})
+func (f *film) predict(ctx context.Context, name string, m *inference.Model, seed uint64) error {
+	filter, err := filterAfter(ctx, m, f.seq.Slice(0, burnIn), particle.Settings{Particles: 200, Seed: seed})
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (f *film) predict(ctx context.Context, c candidate, seed uint64) error {
 	if err != nil {
 		return err
 	}
-	f.titles, f.frames = append(f.titles, c.name), append(f.frames, forecast.Observations.Mean())
+	f.titles, f.frames = append(f.titles, name), append(f.frames, forecast.Observations.Mean())
 	return nil
 }
 

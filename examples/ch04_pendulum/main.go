@@ -9,11 +9,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"path/filepath"
+	"time"
 
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
@@ -35,14 +36,17 @@ type options struct{ steps int }
 
 func main() {
 	var o options
-	flag.IntVar(&o.steps, "steps", 5000, "train each model for this many `steps`")
+	flag.IntVar(&o.steps, "steps", 3000, "give each start of a model this many `steps`")
 	example.Main("ch04_pendulum", o.run)
 }
 
-// candidate is a model with the prefix of its results' keys.
+// candidate is a kind of model, with the prefix of its results' keys.
 type candidate struct {
 	name, key string
-	model     *inference.Model
+	build     func() *inference.Model
+	// Now and then a DVBF lays the states out as a twisted band, which training
+	// cannot undo. Its ELBO is lower, so the best of a few starts avoids that.
+	starts int
 }
 
 func candidates() []candidate {
@@ -52,28 +56,34 @@ func candidates() []candidate {
 		return dist.NormalHead{N: d.Obs, Scales: dist.Scales{Start: 0.3}, Shared: nn.NewFrozen([]float64{0}, 1)}
 	}
 	return []candidate{
-		{"residual DVBF", "", models.NewDVBF(models.DVBFConfig{Dims: d, Head: pixels()})},
-		{"fusion DVBF", "fusion_", models.NewDVBF(models.DVBFConfig{Dims: d, Head: pixels(), Fusion: true})},
-		{"DKF", "dkf_", models.NewDKF(models.DKFConfig{Dims: d, Head: pixels(), Hidden: 64, Encoder: 16})},
+		{"residual DVBF", "", func() *inference.Model { return models.NewDVBF(models.DVBFConfig{Dims: d, Head: pixels()}) }, 3},
+		{"fusion DVBF", "fusion_", func() *inference.Model {
+			return models.NewDVBF(models.DVBFConfig{Dims: d, Head: pixels(), Fusion: true})
+		}, 3},
+		{"DKF", "dkf_", func() *inference.Model {
+			return models.NewDKF(models.DKFConfig{Dims: d, Head: pixels(), Hidden: 64, Encoder: 16})
+		}, 1},
 	}
 }
 
 func (o *options) run(ctx context.Context, r *example.Run) error {
 	runs, steps, ahead := 500, o.steps, 100
 	if r.Quick {
-		runs, steps, ahead = 40, cmp.Or(o.steps, 60), 5
+		runs, steps, ahead = 20, 60, 5
 	}
 	src := sampling.NewStream(r.Seed)
 	train, test := record(runs, runSteps, src), record(runs, runSteps, src)
 	film := newFilm(record(1, burnIn+ahead, src).seqs[0])
+	validation := record(runs/5, runSteps, src)
 
 	table := r.Table("test data", "R² of sin", "R² of cos", "R² of velocity", "ELBO a frame")
 	var panels []*chart.Panel
 	for _, c := range candidates() {
-		if err := fit(ctx, r, c, train.seqs, steps); err != nil {
+		model, err := fit(ctx, r, c, train.seqs, validation.seqs, steps)
+		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
-		states, elbo, err := infer(ctx, c.model, test.seqs, src)
+		states, elbo, err := infer(ctx, model, test.seqs, src)
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
@@ -87,7 +97,7 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 		r.Report(c.key+"elbo", elbo)
 		table.Row(c.name, append(r2, elbo)...)
 		panels = append(panels, manifold(c.name, states, test.truth)...)
-		if err := film.predict(ctx, c, r.Seed); err != nil {
+		if err := film.predict(ctx, c.name, model, r.Seed); err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
@@ -98,17 +108,27 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 	return r.Save("prediction.gif", film.write)
 }
 
-func fit(ctx context.Context, r *example.Run, c candidate, train ssm.Sequences, steps int) error {
-	bar := r.Progress(c.name, steps)
-	defer bar.Done()
-	_, err := inference.Fit(ctx, c.model, train, inference.Settings{Training: nn.Settings{
-		Steps: steps, Budget: r.Budget(0), Seed: r.Seed, Clip: 1,
-		Callback: func(p nn.Progress) { bar.Set(p.Step) },
-	}})
-	if err != nil {
-		return err
+// fit returns the start with the best ELBO on the validation data, and saves it.
+func fit(ctx context.Context, r *example.Run, c candidate, train, validation ssm.Sequences, steps int) (best *inference.Model, err error) {
+	if r.Quick {
+		c.starts = 1
 	}
-	return nn.Save(filepath.Join(r.Out, c.key+"model.npz"), c.model)
+	bar, seeds, least := r.Progress(c.name, c.starts*steps), sampling.NewStream(r.Seed), math.Inf(1)
+	defer bar.Done()
+	for range c.starts {
+		model := c.build()
+		report, err := inference.Fit(ctx, model, train, inference.Settings{Validation: validation, Training: nn.Settings{
+			Steps: steps, Budget: r.Budget(0) / time.Duration(c.starts), Seed: seeds.Uint64(), Clip: 1, ValidateEvery: steps,
+			Callback: func(nn.Progress) { bar.Add(1) },
+		}})
+		if err != nil {
+			return nil, err
+		}
+		if report.Best.Validation < least {
+			best, least = model, report.Best.Validation
+		}
+	}
+	return best, nn.Save(filepath.Join(r.Out, c.key+"model.npz"), best)
 }
 
 // infer returns one draw of the states of each run, one below the other, and the ELBO of a frame.

@@ -20,7 +20,7 @@ import (
 // as many trajectories in both, so their steps cost about the same.
 func (o *options) digits(ctx context.Context, r *example.Run) error {
 	const particles, trajectories = 4, 32
-	steps := cmp.Or(o.steps, 20_000)
+	steps := cmp.Or(o.steps, 8000)
 	if r.Quick {
 		steps = 20
 	}
@@ -35,7 +35,7 @@ func (o *options) digits(ctx context.Context, r *example.Run) error {
 	twisted.Bound = inference.Twisted{
 		FIVO: inference.FIVO{Particles: particles}, Backward: inference.NewBackwardFilter(twisted.Generative.Dims, inference.BackwardConfig{}),
 	}
-	table := r.Table("test set, nats a digit", "seconds of training", "its own bound", "IWAE, 4 draws", "IWAE, 32 draws")
+	table := r.Table("test set, nats a digit", "seconds of training", "its own bound", "IWAE, 4 draws", "IWAE, 16 draws")
 	for _, c := range []struct {
 		name, key string
 		model     *inference.Model
@@ -51,13 +51,13 @@ func (o *options) digits(ctx context.Context, r *example.Run) error {
 			return err
 		}
 		row := []float64{report.Elapsed.Seconds()}
-		for i, bound := range []inference.Bound{c.model.Bound, inference.IWAE{Particles: particles}, inference.IWAE{Particles: 32}} {
+		for i, bound := range []inference.Bound{c.model.Bound, inference.IWAE{Particles: particles}, inference.IWAE{Particles: 16}} {
 			values, err := estimate(ctx, &inference.Model{Generative: c.model.Generative, Posterior: c.model.Posterior, Bound: bound}, test, 1, src)
 			if err != nil {
 				return err
 			}
 			row = append(row, stat.Mean(values, nil))
-			r.Report([]string{"bound_", "iwae4_", "iwae32_"}[i]+c.key, row[i+1])
+			r.Report([]string{"bound_", "iwae4_", "iwae16_"}[i]+c.key, row[i+1])
 		}
 		table.Row(c.name, row...)
 	}

@@ -26,7 +26,7 @@ func TestQuickDigits(t *testing.T) {
 	}
 	// A coin for each pixel scores -543.
 	for _, key := range []string{"twisted", "full"} {
-		if bound, tighter := r.Results["bound_"+key], r.Results["iwae32_"+key]; !(bound > -400 && bound < 0 && tighter > r.Results["iwae4_"+key]) {
+		if bound, tighter := r.Results["bound_"+key], r.Results["iwae16_"+key]; !(bound > -400 && bound < 0 && tighter > r.Results["iwae4_"+key]) {
 			t.Errorf("%s: the results are %v", key, r.Results)
 		}
 	}
