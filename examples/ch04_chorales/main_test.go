@@ -16,7 +16,7 @@ func TestQuick(t *testing.T) {
 	if err := new(options).run(t.Context(), r); err != nil {
 		t.Fatal(err)
 	}
-	// Keys that are pressed independently of each other and of the past cost 7.4 nats a step.
+	// Keys that are pressed independently of each other and of the past cost 7.7 nats a step.
 	if bound := r.Results["nll_bound"]; !(bound < 4 && r.Results["nll"] <= bound) {
 		t.Errorf("the results are %v", r.Results)
 	}

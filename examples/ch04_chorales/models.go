@@ -22,7 +22,7 @@ func candidates() []candidate {
 	lds := models.PLDSConfig{Dims: small, Head: notes, Hidden: 128}
 	paper := models.DMMConfig{Dims: d, Head: notes, Hidden: 128, Decoder: 256, Activation: nn.ELU, Dropout: 0.15, Encoder: 64}
 	light := paper
-	light.Light, light.Combiner = true, 128
+	light.Light, light.Combiner, light.Dropout, light.DecoderDropout = true, 128, 0.25, 0.05
 	posterior := inference.SmoothingConfig{Encoder: 64, Hidden: 128}
 	return []candidate{
 		{"dmm", 2500, models.NewDMM(light)},

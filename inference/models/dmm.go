@@ -24,8 +24,8 @@ type DMMConfig struct {
 	Activation nn.Activation
 	// Light replaces the paper's transition by a [neural.GatedUpdate].
 	Light bool
-	// Dropout acts on the transition's hidden layers, where a model learns its training sequences by heart.
-	Dropout nn.Dropout
+	// Dropout acts on the transition's hidden layers, and DecoderDropout on the emission's.
+	Dropout, DecoderDropout nn.Dropout
 	// Encoder is the width of the backward GRU. Zero means 32.
 	Encoder int
 	// Combiner, unless it is zero, replaces the paper's combiner by an
@@ -41,6 +41,7 @@ func NewDMM(c DMMConfig) *inference.Model {
 	d, hidden, encoder := c.Dims, cmp.Or(c.Hidden, 32), cmp.Or(c.Encoder, 32)
 	decoder, head := cmp.Or(c.Decoder, hidden), c.Covariance.Head(d.State, dist.Scales{})
 	emission := neural.NewEmission(d, headOrNormal(c.Head, d), cmp.Or(c.Activation, nn.ReLU), decoder, decoder)
+	emission.Net.(*nn.MLP).Dropout = c.DecoderDropout
 	var combiner inference.Combiner = inference.NewAverage(d, encoder, head)
 	if c.Combiner != 0 {
 		combiner = inference.NewGatedCorrection(d, encoder, head, c.Combiner, c.Combiner)
