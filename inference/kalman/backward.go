@@ -179,7 +179,7 @@ func (r *retracer) step(dst, later *Likelihood, seq ssm.Sequence, t int) error {
 		s.noise.Decorrelate(s.y)
 		emission.allow(s, x, make([]float64, n))
 		for i, y := range s.y {
-			if err := r.observe(s.rows.Row(i), y, s.rows.Weight[i], s.slackOf(i)); err != nil {
+			if err := r.observe(s.rows.Row(i), y, s.rows.Weight[i], s.sizeOf(s.slack, i)); err != nil {
 				return err
 			}
 		}

@@ -113,7 +113,16 @@ func Fuse(first Belief, others ...Belief) (Belief, error) {
 		for at, j := range s.observed {
 			s.y[at], s.slack[at] = other.g.Mean[j], math.Abs(other.g.Mean[j])+math.Abs(first.g.Mean[j])
 		}
-		if err := s.assimilate(&work, &fused.g, &first.g, &e); err != nil {
+		err := s.assimilate(&work, &fused.g, &first.g, &e)
+		if err == nil {
+			reach := make([]float64, n)
+			widenReach(reach, fused.g.Mean, first.StdDev(), e.squares)
+			for at, j := range s.observed {
+				s.slack[at] += reach[j]
+			}
+			err = s.verify()
+		}
+		if err != nil {
 			return Belief{}, fmt.Errorf("belief %d: %w", i+1, err)
 		}
 		first = fused

@@ -39,9 +39,10 @@ type Filter struct {
 	progress
 	beliefs [2]factor.Gaussian // the present one, and room for the next
 	initial factor.Gaussian
-	// reach is the size of the terms of each entry of the predicted mean. It is
-	// kept only where noiseless observations may have to be compared with that.
-	reach []float64
+	// Each belief has the reach of the state's mean, or for a nonlinear method of
+	// the observation's. It is zero unless there may be noiseless observations.
+	reaches    [2][]float64
+	deviations []float64
 
 	// A joint filter's belief also covers the sources of the belief that it was
 	// predicted from, apart from their residual. Smoothers are built on that.
@@ -97,12 +98,17 @@ func newFilter(model ssm.GaussianModel, s Settings, joint bool) (*Filter, error)
 	}
 	sigma := s.sigma()
 	s.Sigma = &sigma
-	f := &Filter{model: model, dims: d, settings: s, joint: joint, reach: make([]float64, d.State)}
+	f := &Filter{model: model, dims: d, settings: s, joint: joint}
 	if isLinear && s.Method == Automatic {
 		f.useExact(linear)
 	} else if err := f.useApproximate(); err != nil {
 		return nil, err
 	}
+	size := d.Obs
+	if f.linearEmission != nil {
+		size = d.State
+	}
+	f.reaches = [2][]float64{make([]float64, size), make([]float64, size)}
 	if err := f.start(&f.initial, make([]float64, d.Control)); err != nil {
 		return nil, err
 	}
@@ -137,13 +143,16 @@ func (f *Filter) useApproximate() error {
 	if err != nil {
 		return err
 	}
-	f.work.Exact, f.white.wrap = !emission.constant || emission.noise.Singular(), emission.wrap
+	f.work.Exact = !emission.constant || emission.noise.Singular()
+	f.white.emission, f.white.wrap = emission, emission.wrap
 	if f.settings.Method == Extended {
 		f.transition, f.emission = newExtendedPart(transition), newExtendedPart(emission)
 		return nil
 	}
 	f.settings.Method = Unscented
-	f.transition, f.emission = newUnscentedPart(transition, *f.settings.Sigma), newUnscentedPart(emission, *f.settings.Sigma)
+	sigma := newUnscentedPart(emission, *f.settings.Sigma)
+	f.transition, f.emission = newUnscentedPart(transition, *f.settings.Sigma), sigma
+	f.white.roundOff = sigma.rule.RoundOff()
 	return nil
 }
 
@@ -168,13 +177,19 @@ func (f *Filter) Reset() {
 	f.progress = progress{waiting: f.dims.Feedthrough && f.linearEmission == nil}
 	f.beliefs[0].Set(&f.initial)
 	f.residual.Resize(0, 0)
-	for j := range f.reach {
-		f.reach[j] = math.Abs(f.initial.Mean[j])
+	clear(f.reach())
+	if f.work.Exact && f.linearEmission != nil {
+		for j, v := range f.initial.Mean[:f.dims.State] {
+			f.reach()[j] = math.Abs(v)
+		}
 	}
 }
 
 func (f *Filter) now() *factor.Gaussian  { return &f.beliefs[f.at&1] }
 func (f *Filter) next() *factor.Gaussian { return &f.beliefs[^f.at&1] }
+
+func (f *Filter) reach() []float64     { return f.reaches[f.at&1] }
+func (f *Filter) nextReach() []float64 { return f.reaches[^f.at&1] }
 
 func (f *Filter) commit() { f.at, f.waiting = f.at^1, false }
 
@@ -305,6 +320,7 @@ func (f *Filter) condition(x, u []float64, e *evidence, expendable bool) (bool, 
 	}
 	if count == 0 {
 		f.next().Set(src)
+		copy(f.nextReach(), f.reach())
 		return true, nil
 	}
 	if p := f.linearEmission; p != nil {
@@ -312,8 +328,8 @@ func (f *Filter) condition(x, u []float64, e *evidence, expendable bool) (bool, 
 			return false, err
 		}
 		s := p.sense(x, count)
-		if s.singular {
-			p.allow(s, x, f.reach)
+		if f.work.Exact {
+			return true, inPart("emission", f.assimilateExactly(s, f.next(), src, x, e))
 		}
 		dst := src
 		if !expendable {
@@ -330,7 +346,12 @@ func (f *Filter) condition(x, u []float64, e *evidence, expendable bool) (bool, 
 	if err != nil {
 		return false, err
 	}
-	return true, inPart("emission", f.white.update(&f.work, f.next(), src, im, x, e))
+	if f.work.Exact {
+		if err := f.measure(im, src, x); err != nil {
+			return false, err
+		}
+	}
+	return true, inPart("emission", f.white.update(&f.work, f.next(), src, im, x, f.nextReach(), e))
 }
 
 // Predict moves the belief to the next step, with the control u.
@@ -381,7 +402,9 @@ func (f *Filter) predict(duration float64, u []float64) error {
 		f.residual, f.pending = f.pending, f.residual
 	}
 	if f.work.Exact && f.linearTransition != nil {
-		f.linearTransition.reach(f.reach, src.Mean)
+		f.linearTransition.carryReach(f.nextReach(), f.reach(), src.Mean)
+	} else if f.work.Exact {
+		copy(f.nextReach(), f.reach())
 	}
 	return nil
 }

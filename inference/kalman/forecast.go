@@ -72,7 +72,7 @@ type snapshot struct {
 }
 
 func (f *Filter) snapshot() snapshot {
-	s := snapshot{progress: f.progress, reach: slices.Clone(f.reach)}
+	s := snapshot{progress: f.progress, reach: slices.Clone(f.reach())}
 	s.belief.Set(f.now())
 	s.residual.Set(&f.residual)
 	return s
@@ -82,5 +82,5 @@ func (f *Filter) restore(s *snapshot) {
 	f.progress = s.progress
 	f.now().Set(&s.belief)
 	f.residual.Set(&s.residual)
-	copy(f.reach, s.reach)
+	copy(f.reach(), s.reach)
 }

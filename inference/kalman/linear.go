@@ -1,7 +1,6 @@
 package kalman
 
 import (
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -94,26 +93,6 @@ func (p *linearPart) sense(x []float64, count int) *sensors {
 		s.y[i] = x[j] - p.shift[j]
 	}
 	return s
-}
-
-// allow sets the slack of s, given the size of the terms of each state's mean.
-func (p *linearPart) allow(s *sensors, x, reach []float64) {
-	for i, j := range s.observed {
-		s.slack[i] = math.Abs(x[j]) + math.Abs(p.shift[j])
-		for k, h := range p.affine.State.RawRowView(j) {
-			s.slack[i] += math.Abs(h) * reach[k]
-		}
-	}
-}
-
-// reach sets dst to the size of the terms of each entry of the image of mean.
-func (p *linearPart) reach(dst, mean []float64) {
-	for i := range dst {
-		dst[i] = math.Abs(p.shift[i])
-		for k, a := range p.affine.State.RawRowView(i) {
-			dst[i] += math.Abs(a * mean[k])
-		}
-	}
 }
 
 // negated returns the slopes times -1.

@@ -2,7 +2,6 @@ package kalman
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/blas/blas64"
@@ -28,6 +27,7 @@ type nonlinearPart struct {
 	independent bool // whether the model gives variances in place of covariances
 	noise       factor.Noise
 	result      factor.Image
+	probes      population // empty until it is wanted
 }
 
 func newNonlinearParts(m ssm.GaussianModel) (transition, emission *nonlinearPart, err error) {
@@ -142,12 +142,15 @@ func (p *nonlinearPart) checked() (*factor.Image, error) {
 type whiteUpdate struct {
 	sensors
 	wrap             ssm.Wrap
+	emission         *nonlinearPart
+	terms            []float64 // the size of those of each entry of the image
+	roundOff         float64   // of the image, relative to its terms
 	loadings, extra  factor.Array
 	white            factor.Gaussian
 	miss, deviations []float64
 }
 
-func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *factor.Image, x []float64, e *evidence) error {
+func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *factor.Image, x, reach []float64, e *evidence) error {
 	n, m := src.Rows, len(x)
 	// Further sources count as noise, unless there are so many sensors that it
 	// is cheaper to estimate them too.
@@ -165,10 +168,19 @@ func (u *whiteUpdate) update(work *factor.Work, dst, src *factor.Gaussian, im *f
 	u.miss = factor.Zeros(u.miss, m)
 	subtract(u.miss, x, im.Mean, u.wrap)
 	for i, j := range u.observed {
-		u.y[i], u.slack[i] = u.miss[j], math.Abs(x[j])+math.Abs(im.Mean[j])
+		u.y[i], u.slack[i] = u.miss[j], reach[j]
+	}
+	if u.blur = u.blur[:0]; work.Exact && im.Noise.Singular() {
+		u.singular = true
+		for _, j := range u.observed {
+			u.blur = append(u.blur, u.roundOff*u.terms[j])
+		}
 	}
 	u.white.SetSources(&own)
 	if err := u.assimilate(work, &u.white, &u.white, e); err != nil {
+		return err
+	}
+	if err := u.verify(); err != nil {
 		return err
 	}
 	factor.Unwhiten(dst, &factor.Gaussian{Mean: u.white.Mean, Array: u.white.Block(0, 0, n, n)}, src)

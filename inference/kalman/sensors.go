@@ -71,6 +71,8 @@ type sensors struct {
 	// The caller fills y with the observed values and, if singular, slack with
 	// the size of the terms of each.
 	y, slack, variances []float64
+	// blur, unless it is empty, holds the deviation that round-off may have given each.
+	blur []float64
 }
 
 func observedIn(dst []int, x []float64) []int {
@@ -157,7 +159,7 @@ func (s *sensors) collapse() {
 }
 
 // assimilate makes dst, which is src or has its shape, the result of conditioning
-// src on s.y, and adds to e.
+// src on s.y, and adds to e. The caller must then verify.
 func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *evidence) error {
 	rows, y := &s.rows, s.y
 	if c := s.fewer; c != nil {
@@ -178,26 +180,52 @@ func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *ev
 		}
 		return e.check()
 	}
+	return s.assimilateAny(work, dst, src, rows, y, e)
+}
+
+// assimilateAny serves the sizes and the noise that have no unrolled steps.
+func (s *sensors) assimilateAny(work *factor.Work, dst, src *factor.Gaussian, rows *factor.Array, y []float64, e *evidence) error {
+	clear(s.variances)
+	s.dropBlur()
 	if !work.Assimilate(dst, src, rows, y, s.variances) {
 		return errNotFinite
 	}
 	for i, miss := range y {
 		if variance := s.variances[i]; variance != 0 {
 			e.add(miss, variance)
-		} else if !(math.Abs(miss) <= agreement*s.slackOf(i)) {
-			return ErrImpossible
 		}
 	}
 	return e.check()
 }
 
-// slackOf returns the size of the terms of decorrelated observation i.
-func (s *sensors) slackOf(i int) float64 {
-	slack := s.slack[i]
-	if !s.noise.Diagonal {
-		for k := range i {
-			slack += math.Abs(s.noise.Row(k)[i]) * s.slack[k]
+// dropBlur removes the noise that is only round-off, and notes how much that is.
+func (s *sensors) dropBlur() {
+	for i := range s.blur {
+		floor := s.sizeOf(s.blur, i)
+		if s.variances[i] = floor * floor; s.rows.Weight[i] <= s.variances[i] {
+			s.rows.Weight[i] = 0
 		}
 	}
-	return slack
+}
+
+// verify checks the assimilated observations that had no variance against their predictions.
+func (s *sensors) verify() error {
+	for i, miss := range s.y {
+		if s.singular && s.variances[i] == 0 && !(math.Abs(miss) <= agreement*s.sizeOf(s.slack, i)) {
+			return ErrImpossible
+		}
+	}
+	return nil
+}
+
+// sizeOf returns the size of the terms of decorrelated observation i, given
+// those of the observations as they came.
+func (s *sensors) sizeOf(sizes []float64, i int) float64 {
+	size := sizes[i]
+	if !s.noise.Diagonal {
+		for k := range i {
+			size += math.Abs(s.noise.Row(k)[i]) * sizes[k]
+		}
+	}
+	return size
 }

@@ -87,7 +87,7 @@ func (r *relay) lead() error {
 	if err != nil {
 		return err
 	}
-	f.progress, f.reach = plain.progress, plain.reach
+	f.progress, f.reaches = plain.progress, plain.reaches
 	f.now().Place(0, 0, &plain.now().Array)
 	copy(f.now().Mean, plain.now().Mean)
 	if err := f.advance(r.data, r.split, len(r.links), func(t int) { r.links[t].set(f) }); err != nil {

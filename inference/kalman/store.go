@@ -50,7 +50,7 @@ func (f *Filter) Save(w io.Writer) error {
 		{Name: "mean", Shape: []int{n}, Float64: g.Mean[:n]},
 		{Name: "factor", Shape: []int{n, n}, Float64: triangle},
 		{Name: "weights", Shape: []int{n}, Float64: g.Weight},
-		{Name: "reach", Shape: []int{n}, Float64: f.reach},
+		{Name: "reach", Shape: []int{len(f.reach())}, Float64: f.reach()},
 	})
 }
 
@@ -68,7 +68,7 @@ func (f *Filter) Restore(r io.Reader) error {
 	}
 	n := f.dims.State
 	mean, triangle, weights, reach := arrays["mean"].Float64, arrays["factor"].Float64, arrays["weights"].Float64, arrays["reach"].Float64
-	valid := len(mean) == n && len(triangle) == n*n && len(weights) == n && len(reach) == n && stored.Step >= 0 &&
+	valid := len(mean) == n && len(triangle) == n*n && len(weights) == n && len(reach) == len(f.reach()) && stored.Step >= 0 &&
 		factor.Finite(slices.Concat(mean, triangle, weights, reach)) && slices.Min(weights) >= 0
 	s := snapshot{progress: progress{index: stored.Step, waiting: stored.Waiting, total: evidence{logDet: -2 * stored.LogLik}}, reach: reach}
 	s.belief.Reset(n, n)

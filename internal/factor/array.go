@@ -127,6 +127,16 @@ func (a *Array) Variance(j int) float64 {
 	return sum
 }
 
+// rank counts the sources that reach any of the first cols variables.
+func (a *Array) rank(cols int) (count int) {
+	for k, w := range a.Weight {
+		if w != 0 && slices.ContainsFunc(a.Row(k)[:cols], func(v float64) bool { return v != 0 }) {
+			count++
+		}
+	}
+	return count
+}
+
 // Deviations sets dst to the standard deviations of the first len(dst) variables.
 func (a *Array) Deviations(dst []float64) {
 	for j := range dst {

@@ -139,7 +139,27 @@ func (n *Noise) eliminate() bool {
 		n.sources.Weight[k] = pivot
 	}
 	n.work.Exact = true
-	return largest(n.rest) <= indefinite && n.work.Absorb(&n.Array, &n.sources)
+	return largest(n.rest) <= indefinite && n.absorb()
+}
+
+// absorb makes the triangle from the sources. A variable that the earlier ones
+// determine takes nothing from a source whose share in it is only round-off.
+func (n *Noise) absorb() bool {
+	if !n.work.Absorb(&n.Array, &n.sources) {
+		return false
+	}
+	for j, own := range n.Weight {
+		if own != 0 {
+			continue
+		}
+		least := Cancelled * Cancelled * n.Variance(j)
+		for k, variance := range n.Weight[:j] {
+			if v := &n.Row(k)[j]; variance**v**v <= least {
+				*v = 0
+			}
+		}
+	}
+	return true
 }
 
 func largest(v []float64) float64 {
@@ -185,7 +205,7 @@ func (n *Noise) Select(from *Noise, extra *Array, variables []int) bool {
 		n.sources.Weight[k] = a.Weight[at]
 	}
 	n.work.Exact = from.Singular()
-	return n.work.Absorb(&n.Array, &n.sources)
+	return n.absorb()
 }
 
 // Decorrelate replaces v by the values of the independent sources that give it.
@@ -196,14 +216,14 @@ func (n *Noise) Decorrelate(v []float64) {
 }
 
 // DecorrelateRows does to the rows of a what [Noise.Decorrelate] does to
-// numbers. A row without noise that cancels becomes exactly zero.
+// numbers. If the noise is singular, an entry that cancels becomes exactly zero.
 func (n *Noise) DecorrelateRows(a *Array) {
 	if n.Diagonal {
 		return
 	}
-	earlier := sized(&n.rest, a.Stride)
+	earlier, regular := sized(&n.rest, a.Stride), !n.Singular()
 	for i := 1; i < n.Rows; i++ {
-		if n.Weight[i] != 0 {
+		if regular {
 			multiply(earlier, 0, n.Data[i:], 0, n.Stride, a.Data, a.Stride, 1, i, a.Stride, 0)
 			addScaled(a.Data[i*a.Stride:][:a.Stride], -1, earlier)
 			continue

@@ -36,6 +36,10 @@ func NewSigmaRule(n int, alpha, beta, kappa float64) SigmaRule {
 // Definite reports whether the rule has no negative weight.
 func (r *SigmaRule) Definite() bool { return r.excess == 0 }
 
+// RoundOff bounds the standard deviation that the rule makes of nothing but
+// round-off, relative to the size of a function's terms.
+func (r *SigmaRule) RoundOff() float64 { return Epsilon * max(64, 8/r.spread) }
+
 // Points sets dst, 2n+1 rows of n, to the mean of g and then to the plus and the
 // minus point of each source.
 func (r *SigmaRule) Points(dst []float64, g *Gaussian) {

@@ -72,7 +72,8 @@ func (w *Work) CollectJoint(dst *Gaussian, residual *Array, im *Image) bool {
 // observations, y[i] = (row i of sensors)·z plus noise with that row's weight as
 // its variance. It replaces y[i] by its error given the earlier ones, and sets
 // variances[i] to the variance of that. It passes over an observation whose
-// variance is zero, and reports whether the result is finite.
+// variance is zero, or without noise no more than variances[i] was, and reports
+// whether the result is finite.
 func (w *Work) Assimilate(dst, src *Gaussian, sensors *Array, y, variances []float64) bool {
 	if dst != src {
 		dst.Set(src)
@@ -81,7 +82,7 @@ func (w *Work) Assimilate(dst, src *Gaussian, sensors *Array, y, variances []flo
 		h := sensors.Data[i*sensors.Stride:][:Pad(dst.Rows)]
 		y[i] -= dot(h, dst.Mean)
 		var covariance []float64
-		if covariance, variances[i] = w.Condition(&dst.Array, h, noise); variances[i] != 0 {
+		if covariance, variances[i] = w.condition(&dst.Array, h, noise, variances[i]); variances[i] != 0 {
 			addScaled(dst.Mean, y[i]/variances[i], covariance)
 		}
 	}

@@ -62,11 +62,19 @@ func (w *Work) Absorb(t, s *Array) bool {
 	if s.Rows > t.Rows {
 		paired = s.Rows &^ 1
 	}
+	// Each source can start one pivot. After that, what is left is round-off.
+	rank := s.Rows
+	if w.Exact {
+		rank = s.rank(t.Rows)
+	}
 	for j := range t.Rows {
 		added := takeColumn(column, weighted, weights, pending, change[j], s.Data[j:], s.Stride)
 		old := t.Weight[j]
-		if w.Exact && old == 0 && math.Abs(added) <= Cancelled*Cancelled*t.Variance(j) && !math.IsInf(added, 0) {
-			continue
+		if w.Exact && old == 0 && Good(added) {
+			if rank == 0 || math.Abs(added) <= Cancelled*Cancelled*t.Variance(j) {
+				continue
+			}
+			rank--
 		}
 		total := old + added
 		if total < underflow {
@@ -108,6 +116,11 @@ func (w *Work) Absorb(t, s *Array) bool {
 // until the next operation. A variance of zero means that t was certain of the
 // observation already, and is unchanged.
 func (w *Work) Condition(t *Array, h []float64, noise float64) (covariance []float64, variance float64) {
+	return w.condition(t, h, noise, 0)
+}
+
+// condition takes a noiseless observation with a variance up to floor for certain.
+func (w *Work) condition(t *Array, h []float64, noise, floor float64) (covariance []float64, variance float64) {
 	n := t.Rows
 	loading, weighted := sized(&w.first, Pad(n)), sized(&w.second, n)
 	covariance = sized(&w.third, Pad(t.Cols))
@@ -129,7 +142,7 @@ func (w *Work) Condition(t *Array, h []float64, noise float64) (covariance []flo
 		scale += math.Abs(h[j]) * deviations[j]
 		variance += d * loading[j] * loading[j]
 	}
-	if variance < underflow || Snap(math.Sqrt(variance), scale) == 0 {
+	if variance < underflow || variance <= floor || Snap(math.Sqrt(variance), scale) == 0 {
 		return nil, 0
 	}
 	// The last source that the observation sees loses all of its variance.
