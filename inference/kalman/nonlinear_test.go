@@ -208,3 +208,21 @@ func TestInitialDistributionReadsTheFirstControl(t *testing.T) {
 	ok(lagged.Predict([]float64{7}))
 	near(t, "the lagged mean", vec(must(lagged.Belief(1)).Mean()...), vec(7), 1e-12)
 }
+
+func TestFiniteDifferencesUnderAVaguePrior(t *testing.T) {
+	for name, c := range map[string]struct{ f, slope func(float64) float64 }{
+		"sine":  {math.Sin, math.Cos},
+		"root":  {func(z float64) float64 { return math.Sqrt(z + 1) }, func(z float64) float64 { return 0.5 / math.Sqrt(z+1) }},
+		"bump":  {func(z float64) float64 { return math.Exp(-z * z) }, func(z float64) float64 { return -2 * z * math.Exp(-z*z) }},
+		"shift": {func(z float64) float64 { return z + 1e3 }, func(float64) float64 { return 1 }},
+	} {
+		for _, mean := range []float64{0, 0.7} {
+			for _, variance := range []float64{1, 1e6, 1e12, 1e18} {
+				s := scalarSystem(mean, variance)
+				s.Emission = ssm.Nonlinear{Cov: diagonal(0), Mean: func(dst, z []float64, _ ssm.Step) { dst[0] = c.f(z[0]) }}
+				f := must(kalman.NewFilter(must(ssm.NewNonlinearGaussian(s)), kalman.Settings{Method: kalman.Extended}))
+				nearScalar(t, "the slope of the "+name, must(f.Expected()).StdDev()[0]/math.Sqrt(variance), math.Abs(c.slope(mean)), 1e-7)
+			}
+		}
+	}
+}
