@@ -3,6 +3,7 @@ package ssm
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -12,7 +13,7 @@ import (
 // noise of the given variance in each column. Its state is the blocks' states,
 // in order. Blocks with controls all read the same ones.
 func Sum(noiseVariance float64, blocks ...Block) (*LinearGaussian, error) {
-	sum := blockSum{noise: noiseVariance}
+	sum := blockSum{noise: noiseVariance, spares: sync.Pool{New: func() any { return new(Affine) }}}
 	for i, b := range blocks {
 		if err := sum.add(b); err != nil {
 			return nil, fmt.Errorf("block %d: %w", i, err)
@@ -60,6 +61,7 @@ type blockSum struct {
 	starts []int // of each block's states
 	dims   Dims
 	noise  float64
+	spares sync.Pool // of *Affine
 }
 
 func (s *blockSum) add(b Block) error {
@@ -93,12 +95,36 @@ func (s *blockSum) transition(dst *Affine, step Step) error {
 	return nil
 }
 
+// emission overwrites only what some block varies, so that the rest of the sum,
+// such as its noise, can be changed or learned afterwards.
 func (s *blockSum) emission(dst *Affine, step Step) error {
-	s.clearEmission(dst)
+	sum := s.spares.Get().(*Affine)
+	defer s.spares.Put(sum)
+	sum.set(dst)
+	s.clearEmission(sum)
+	var control, offset, cov bool
 	for i, m := range s.models {
-		if err := s.join(dst, i, &m.emission, step, addEmission); err != nil {
+		base := &m.emission.base
+		err := s.join(sum, i, &m.emission, step, func(sum, part *Affine, at int) {
+			addEmission(sum, part, at)
+			if !mat.Equal(part.State, base.State) {
+				placeState(dst, part, 0, at)
+			}
+			control = control || part.Control != nil && !mat.Equal(part.Control, base.Control)
+			offset, cov = offset || !slices.Equal(part.Offset, base.Offset), cov || !mat.Equal(part.Cov, base.Cov)
+		})
+		if err != nil {
 			return err
 		}
+	}
+	if control {
+		dst.Control.Copy(sum.Control)
+	}
+	if offset {
+		copy(dst.Offset, sum.Offset)
+	}
+	if cov {
+		dst.Cov.CopySym(sum.Cov)
 	}
 	return nil
 }
@@ -128,8 +154,8 @@ func (s *blockSum) clearEmission(dst *Affine) {
 func placeTransition(dst, part *Affine, at int) {
 	copy(dst.Offset[at:], part.Offset)
 	placeSym(dst.Cov, part.Cov, at)
+	placeState(dst, part, at, at)
 	for i := range part.Offset {
-		copy(dst.State.RawRowView(at + i)[at:], part.State.RawRowView(i))
 		if part.Control != nil {
 			copy(dst.Control.RawRowView(at+i), part.Control.RawRowView(i))
 		}
@@ -139,11 +165,17 @@ func placeTransition(dst, part *Affine, at int) {
 func addEmission(dst, part *Affine, at int) {
 	floats.Add(dst.Offset, part.Offset)
 	dst.Cov.AddSym(dst.Cov, part.Cov)
+	placeState(dst, part, 0, at)
 	for i := range part.Offset {
-		copy(dst.State.RawRowView(i)[at:], part.State.RawRowView(i))
 		if part.Control != nil {
 			floats.Add(dst.Control.RawRowView(i), part.Control.RawRowView(i))
 		}
+	}
+}
+
+func placeState(dst, part *Affine, row, col int) {
+	for i := range part.Offset {
+		copy(dst.State.RawRowView(row + i)[col:], part.State.RawRowView(i))
 	}
 }
 

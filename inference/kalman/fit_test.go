@@ -279,3 +279,30 @@ func TestCancelledFitsKeepTheirProgress(t *testing.T) {
 		t.Errorf("from %v, EM has %+v and the search %+v", before, em, ml)
 	}
 }
+
+// A regression block varies only its own columns of H, so the sum's noise can be learned.
+func TestFitsOfASumWithAVaryingBlock(t *testing.T) {
+	s := must(ssm.Sum(0, ssm.Level(0, ssm.Prior{Variance: 4}))).System()
+	s.VaryEmission = func(dst *ssm.Affine, step ssm.Step) error {
+		dst.State.Set(0, 0, math.Cos(float64(step.Index)))
+		return nil
+	}
+	build := func(theta []float64) (ssm.GaussianModel, error) {
+		return ssm.Sum(theta[0], ssm.Level(0.1, ssm.Prior{Variance: 4}), must(ssm.NewLinearGaussian(s)).Block())
+	}
+	seqs := []ssm.Sequence{newRandom(1).sequence(must(build([]float64{2})).(ssm.Model), 100, 0.1)}
+	want := must(kalman.MaximumLikelihood(t.Context(), build, []float64{1}, seqs, kalman.MLSettings{}))
+	start := must(build([]float64{1})).(*ssm.LinearGaussian)
+	got := must(kalman.EM(t.Context(), start, seqs, kalman.EMSettings{Learn: kalman.EmissionCov, Tolerance: 1e-12}))
+	nearScalar(t, "the noise variance", got.Model.System().Emission.Cov.At(0, 0), want.Theta[0], 1e-4)
+}
+
+func TestALearnedTransitionIgnoresNoDuration(t *testing.T) {
+	s := must(ssm.Sum(1, ssm.Level(1, ssm.Prior{Variance: 1}))).System()
+	s.VaryTransition = func(dst *ssm.Affine, step ssm.Step) error {
+		dst.Offset[0] = float64(step.Index)
+		return nil
+	}
+	fit := must(kalman.EM(t.Context(), must(ssm.NewLinearGaussian(s)), []ssm.Sequence{series(1, 0, 2, 1, 5)}, kalman.EMSettings{Learn: kalman.TransitionCov, Iterations: 2}))
+	wantError(t, must(kalman.NewFilter(fit.Model, kalman.Settings{})).PredictFor(3, nil), ssm.ErrCapability)
+}

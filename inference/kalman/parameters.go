@@ -82,11 +82,18 @@ func editable(model *ssm.LinearGaussian, learn [partCount]terms) (ssm.LinearSyst
 			a.Control = mat.NewDense(len(a.Offset), model.Dims().Control, nil)
 		}
 	}
-	// That function describes the old transition. The new one moves in whole steps.
-	if learn[transitionPart] != (terms{}) {
-		s.Discretise = nil
+	// That function describes the old transition. The new one moves in whole steps,
+	// or in single ones if it varies, since VaryTransition left durations to Discretise.
+	if learn[transitionPart] != (terms{}) && s.Discretise != nil {
+		if s.Discretise = nil; s.VaryTransition != nil {
+			s.Discretise = refuseDuration
+		}
 	}
 	return s, [partCount]ssm.Affine{{Offset: s.InitialMean, Cov: s.InitialCov}, s.Transition, s.Emission}
+}
+
+func refuseDuration(_ *ssm.Affine, duration float64) error {
+	return fmt.Errorf("%w: a duration of %v, because the transition was learned for single steps", ssm.ErrCapability, duration)
 }
 
 // Parametrisation builds a model from a vector of numbers. It returns an error
