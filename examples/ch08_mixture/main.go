@@ -104,6 +104,8 @@ type result struct {
 	study.Trial
 	estimates []float64
 	score     float64
+	// validation is the loss on populations that are not the test's, to choose among the runs.
+	validation float64
 }
 
 func run(ctx context.Context, r *example.Run) error {
@@ -122,13 +124,22 @@ func run(ctx context.Context, r *example.Run) error {
 	for i, p := range test.subsamples {
 		em[i] = weightByEM(p)
 	}
+	// This stream is apart from src, which goes on to the bootstrap.
+	validation, err := supervised.Collect(supervised.Generated[sets.Population]{Size: 100 * populations, Draw: drawExample}, new(src.Fork(0)))
+	if err != nil {
+		return err
+	}
 	results, bar := make([]result, len(trials)), r.Progress("testing", len(trials))
 	for i, t := range trials {
 		means, err := t.Predictor.Predict(test.subsamples...)
 		if err != nil {
 			return err
 		}
-		results[i] = result{t, means.RawMatrix().Data, test.score(em, means.RawMatrix().Data)}
+		losses, err := t.Predictor.Losses(validation.X, validation.Y)
+		if err != nil {
+			return err
+		}
+		results[i] = result{t, means.RawMatrix().Data, test.score(em, means.RawMatrix().Data), stat.Mean(losses, nil)}
 		bar.Add(1)
 	}
 	bar.Done()

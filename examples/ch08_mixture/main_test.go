@@ -29,3 +29,9 @@ func TestEMRecoversTheWeightOfALargePopulation(t *testing.T) {
 		}
 	}
 }
+
+func TestTheTestScoreDoesNotChooseTheRun(t *testing.T) {
+	if got := best([]result{{score: -1, validation: 2}, {score: 1, validation: 1}}, false); got.validation != 1 {
+		t.Errorf("the chosen run is %+v", got)
+	}
+}

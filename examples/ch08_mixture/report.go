@@ -15,14 +15,16 @@ import (
 	"github.com/latent/latent/sampling"
 )
 
+// best returns the run with the least validation loss, among those with both parts recurrent or with neither.
+func best(results []result, recurrent bool) result {
+	some := slices.DeleteFunc(slices.Clone(results), func(t result) bool {
+		return t.Equivariant.Recurrent != recurrent || t.Final.Recurrent != recurrent
+	})
+	return slices.MinFunc(some, func(a, b result) int { return cmp.Compare(a.validation, b.validation) })
+}
+
 // reportSizes follows EM, the best run with nothing recurrent and the best with both parts recurrent over the sizes (figure 8.6).
 func reportSizes(r *example.Run, test testSet, em []float64, results []result) error {
-	best := func(recurrent bool) []float64 {
-		some := slices.DeleteFunc(slices.Clone(results), func(t result) bool {
-			return t.Equivariant.Recurrent != recurrent || t.Final.Recurrent != recurrent
-		})
-		return slices.MinFunc(some, func(a, b result) int { return cmp.Compare(a.score, b.score) }).estimates
-	}
 	headings := []string{"RMSE at size"}
 	for _, n := range sizes {
 		headings = append(headings, fmt.Sprint(n))
@@ -33,7 +35,7 @@ func reportSizes(r *example.Run, test testSet, em []float64, results []result) e
 		chart.New(fmt.Sprintf("A population whose smaller weight is %.2f", test.weights[0]), "x", "y").
 			Points("particle", mat.Col(nil, 0, points), mat.Col(nil, 1, points)),
 	}
-	for i, estimates := range [][]float64{em, best(false), best(true)} {
+	for i, estimates := range [][]float64{em, best(results, false).estimates, best(results, true).estimates} {
 		name, rmse := []string{"EM", "simple", "recurrent"}[i], test.rmse(estimates)
 		table.Row(name, rmse...)
 		for k, n := range sizes {
