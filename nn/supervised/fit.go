@@ -35,7 +35,8 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 		}
 		problem.Validation = batches[X]{validation, current}
 	}
-	if m.Measured.Values()[0] == 0 {
+	inputUnits, targetUnits, measured := m.InputUnits.Values(), m.TargetUnits.Values(), m.Measured.Values()
+	if measured[0] == 0 {
 		if err := m.setUnits(inputs, targets); err != nil {
 			return nn.Report{}, fmt.Errorf("training data: %w", err)
 		}
@@ -59,6 +60,9 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 	}
 	if errors.Is(err, ssm.ErrData) {
 		err = m.blame(err, data, validation, s)
+	}
+	if err != nil && report.Steps == 0 { // a refused run must not fix the units of the next
+		err = errors.Join(err, m.InputUnits.Set(inputUnits), m.TargetUnits.Set(targetUnits), m.Measured.Set(measured))
 	}
 	return report, err
 }

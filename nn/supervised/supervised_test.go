@@ -207,6 +207,16 @@ func TestResumeContinuesExactly(t *testing.T) {
 	}
 }
 
+func TestARefusedFitLeavesTheUnitsOpen(t *testing.T) {
+	m := linear(supervised.Regression{N: 1})
+	if _, err := supervised.Fit(t.Context(), m, line(1e6), nil, nn.Settings{Rate: -1}); !errors.Is(err, ssm.ErrSettings) {
+		t.Fatalf("a negative rate gives %v", err)
+	}
+	if _, report := fit(t, m, line(1)); !(report.Best.Validation < 0.3) {
+		t.Errorf("the squared error is %g, and the noise's is 0.25", report.Best.Validation)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	one := func(x []float64, y ...float64) examples {
 		return examples{X: [][]float64{{0}, x}, Y: mat.NewDense(2, len(y), slices.Concat(make([]float64, len(y)), y))}
