@@ -136,7 +136,8 @@ func (f *Filter) scoreForecast(tally *scoreTally, seq ssm.Sequence, horizon int,
 		return err
 	}
 	n := f.engine.particles
-	values, tail := make([]float64, n), int(float64(n)*(1-level)/2)
+	// The draws cut the line into n+1 equally likely parts, of which tail+1 lie beyond each end.
+	values, tail := make([]float64, n), max(int(math.Round(float64(n+1)*(1-level)/2))-1, 0)
 	tally.extend(horizon, f.dims.Obs)
 	for k, step := range plan[1:] {
 		x, lead := seq.X.RawRowView(step.Index), &tally.leads[k]

@@ -96,6 +96,17 @@ func TestTheTrueModelIsCalibratedAndScoresBest(t *testing.T) {
 	}
 }
 
+func TestCoverageIsAsNearItsLevelAsTheParticlesAllow(t *testing.T) {
+	// Without memory, the draws of a forecast are independent and exact.
+	truth := must(scalar{q: 1, r: 1}.model())
+	seqs, _, err := ssm.SimulateMany(truth, 1, 4000, ssm.Sequence{}, sampling.NewStream(1))
+	check(t, err)
+	s := particle.PrefixSettings{Prefix: 1, Horizon: 1, Stride: 1, Level: 0.5, Particles: 12}
+	if got := must(particle.Evaluate(t.Context(), truth, ssm.Sequences(seqs), s)).Coverage; math.Abs(got-7.0/13) > 0.025 {
+		t.Errorf("the coverage is %.3f, want 7/13", got)
+	}
+}
+
 func TestEvaluateHalvesSequencesOfAnyLength(t *testing.T) {
 	got := must(particle.Evaluate(t.Context(), must(drift.model()), ssm.Sequences{series(1, 2), series(1, 2, 3, 2, 1, 0, 1)}, particle.PrefixSettings{}))
 	if got.Forecasts != 2 || len(got.Leads) != 3 {
