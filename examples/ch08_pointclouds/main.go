@@ -1,6 +1,7 @@
 // Ch08_pointclouds classifies ModelNet's shapes from points on their surfaces, as table
 // 8.3 of Soelch's Uncovering Dynamics does. Two Deep Sets, which end in a maximum and
 // in a recurrent logsumexp, are trained on 1000 points and tested on 1000, 100 and 50.
+// As in every [sets.NewRecurrent], that logsumexp is less the log of the number of points.
 //
 //	go run ./examples/ch08_pointclouds -data DIR
 //
@@ -146,7 +147,7 @@ func run(ctx context.Context, r *example.Run) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", paths[i], err)
 			}
-			r.Printf("%s: %s\n", filepath.Base(paths[i]), data.classes[class[0]])
+			r.Printf("%s, by %s: %s\n", filepath.Base(paths[i]), c.name, data.classes[class[0]])
 		}
 	}
 	table.Print()
