@@ -90,3 +90,21 @@ func TestEmissionsStartAtTheMarginals(t *testing.T) {
 		}
 	}
 }
+
+func TestAFixedHeadGetsCentredObservations(t *testing.T) {
+	d, data := ssm.Dims{State: 2, Obs: 1}, ssm.Sequences{{X: mat.NewDense(2, 1, []float64{990, 1010})}}
+	head := dist.NormalHead{N: 1, Shared: nn.NewFrozen([]float64{0}, 1)}
+	for name, m := range map[string]*inference.Model{
+		"DKF":   models.NewDKF(models.DKFConfig{Dims: d, Head: head}),
+		"STORN": models.NewSTORN(models.RecurrentConfig{Dims: d, Head: head}),
+		"DSAE":  models.NewDSAE(models.DSAEConfig{RecurrentConfig: models.RecurrentConfig{Dims: d, Head: head}}),
+		"KVAE":  models.NewKVAE(models.KVAEConfig{Dims: d, Head: head}),
+	} {
+		if err := m.Generative.Measure(data); err != nil {
+			t.Fatal(err)
+		}
+		if u := m.Generative.Scaling.Units().Obs; math.Abs(u.Shift[0]-1000) > 1e-9 || u.Scale[0] != 1 {
+			t.Errorf("%s shifts by %v and scales by %v, want 1000 and 1", name, u.Shift, u.Scale)
+		}
+	}
+}

@@ -78,8 +78,7 @@ func (m *Model) Measure(data ssm.Dataset) error {
 	u := m.Scaling.Units()
 	scaleObs := !m.RawUnits && !fixed(m.Emission)
 	// If only the head is fixed, its noise is in the data's units, but a shift changes nothing for it.
-	network, ok := m.Emission.(EmissionNetwork)
-	shiftObs := scaleObs || !m.RawUnits && ok && !fixed(network.Net)
+	shiftObs := scaleObs || !m.RawUnits && learnsNetwork(m.Emission)
 	for j, support := range m.Emission.Support() {
 		c := obs[j]
 		if c.Empty() && !fixed(m.Emission) {
@@ -117,6 +116,17 @@ func (s *Scaling) set(u Units) error {
 		}
 	}
 	return s.Measured.Set([]float64{1})
+}
+
+// learnsNetwork reports whether an emission is a head on a network that is learned.
+func learnsNetwork(e Emission) bool {
+	switch e := e.(type) {
+	case EmissionNetwork:
+		return !fixed(e.Net)
+	case PartialEmission:
+		return learnsNetwork(e.Emission)
+	}
+	return false
 }
 
 // fixed reports whether some of a part's behaviour is given, and so tied to the data's units.
