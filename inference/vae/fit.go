@@ -2,6 +2,7 @@ package vae
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -40,10 +41,15 @@ func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (nn.Report, er
 		}
 		problem.Validation = loader{s.Validation, packer}
 	}
+	measured := m.Scaling.Measured.Values()
 	if err := m.measure(data); err != nil {
 		return nn.Report{}, fmt.Errorf("training data: %w", err)
 	}
-	return nn.Train(ctx, problem, s.Training)
+	report, err := nn.Train(ctx, problem, s.Training)
+	if err != nil && report.Steps == 0 { // a refused run must not fix the units of the next
+		err = errors.Join(err, m.Scaling.Measured.Set(measured))
+	}
+	return report, err
 }
 
 func (m *Model) loss(g *nn.Graph, b batch) nn.Loss {

@@ -156,3 +156,13 @@ func TestRefusals(t *testing.T) {
 }
 
 func failure[T any](_ T, err error) error { return err }
+
+func TestARefusedFitLeavesTheUnitsOpen(t *testing.T) {
+	m, bad := vae.New(vae.Config{Head: dist.NormalHead{N: 1}, Hidden: []int{}}), steps(1)
+	bad.Training.Rate = -1
+	if _, err := vae.Fit(t.Context(), m, vae.Rows{X: mat.NewDense(2, 1, []float64{0, 2})}, bad); !errors.Is(err, ssm.ErrSettings) {
+		t.Fatalf("a negative rate gives the error %v", err)
+	}
+	must(vae.Fit(t.Context(), m, vae.Rows{X: mat.NewDense(2, 1, []float64{900, 1100})}, steps(1)))
+	near(t, "shift", m.Scaling.Units().Obs.Shift, []float64{1000}, 1e-9)
+}
