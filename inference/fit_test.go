@@ -298,6 +298,10 @@ func TestFitRefuses(t *testing.T) {
 			}
 			return d
 		}, ssm.ErrCapability, "length 1"},
+		{func(m *inference.Model, d data) data {
+			m.Posterior.(*inference.Smoothing).Next = inference.NewAverage(m.Generative.Dims, 4, dist.MixtureHead{K: 2, Component: dist.NormalHead{N: 2}})
+			return d
+		}, ssm.ErrCapability, "no gradient"},
 		{func(m *inference.Model, d data) data { m.Posterior = nil; return d }, ssm.ErrSettings, "posterior"},
 		{func(m *inference.Model, d data) data {
 			m.Generative.Transition = neural.NewGated(ssm.Dims{State: 3, Control: 1}, 4)

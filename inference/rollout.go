@@ -147,6 +147,9 @@ func (r roller) position(past op.Nodes, applied, control *op.Node, encoding op.N
 // propose draws a state.
 func (r roller) propose(at Position) move {
 	q, p := r.q.Propose(r.g, at), at.Prior.Drawn
+	if r.g.Training() && !r.simulate && !dist.Reparametrised(q) {
+		panic(fmt.Errorf("%w: the posterior is a %T, whose draws have no gradient to train by", ssm.ErrCapability, q))
+	}
 	drawn := q.Sample(r.g)
 	z := at.Prior.StateOf(drawn)
 	r.expect("state", z, r.gen.Dims.State)

@@ -8,6 +8,7 @@ package dist
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/op"
@@ -55,6 +56,18 @@ func Moments(d Distribution) (mean, factor *op.Node) {
 		panic(fmt.Errorf("%w: a %T is not Gaussian", ssm.ErrCapability, d))
 	}
 	return g.Mean(), g.Factor()
+}
+
+// Reparametrised reports whether d's draws have gradients. Those of this package's
+// discrete distributions and mixtures do not; any other distribution answers for itself.
+func Reparametrised(d Distribution) bool {
+	switch d := d.(type) {
+	case Bernoulli, Poisson, Categorical, Mixture:
+		return false
+	case Product:
+		return !slices.ContainsFunc(d, func(part Distribution) bool { return !Reparametrised(part) })
+	}
+	return true
 }
 
 // KL returns KL(q ‖ p) (…) in closed form, or nil if there is none for the pair.
