@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"flag"
+	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -79,7 +80,10 @@ func run(ctx context.Context, r *example.Run) error {
 
 // compare prints table 8.2 from sorted results, and plots every run.
 func compare(r *example.Run, results []result, src *sampling.Stream) *chart.Panel {
-	table := r.Table("recurrent", "best MSE", "radius", "centre", "median best of 20", "median run")
+	// As in the thesis, which has 20 seeds, a batch is a ninth of a row's runs. One that
+	// is nearly as large as the row would just find the row's best again.
+	batch := max(1, *seeds)
+	table := r.Table("recurrent", "best MSE", "radius", "centre", fmt.Sprint("median best of ", batch), "median run")
 	panel := chart.New("Every run, by what is recurrent", "rank", "test MSE")
 	for k, name := range []string{"neither", "final", "equivariant", "both"} {
 		row := slices.DeleteFunc(slices.Clone(results), func(t result) bool {
@@ -89,7 +93,7 @@ func compare(r *example.Run, results []result, src *sampling.Stream) *chart.Pane
 		for i, t := range row {
 			totals[i] = t.total()
 		}
-		peak := study.NewPeak(totals, 20, src).Quantile(0.5)
+		peak := study.NewPeak(totals, batch, src).Quantile(0.5)
 		table.Row(name, totals[0], row[0].radius, row[0].centre, peak, totals[len(totals)/2])
 		r.Report("mse_best_"+name, totals[0])
 		r.Report("mse_peak_"+name, peak)
