@@ -1,0 +1,180 @@
+package latent_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"flag"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/inference"
+	"github.com/latent/latent/inference/kalman"
+	"github.com/latent/latent/inference/models"
+	"github.com/latent/latent/inference/particle"
+	"github.com/latent/latent/inference/vae"
+	"github.com/latent/latent/internal/archive"
+	"github.com/latent/latent/internal/systems"
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/dist"
+	"github.com/latent/latent/nn/supervised"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/sets"
+	"github.com/latent/latent/ssm"
+)
+
+var addStored = flag.Bool("add-stored", false, "write the files that testdata/v1 lacks; those that it has are never replaced")
+
+// storedKind writes a file with today's code, and reads one back to a number that sums it up.
+type storedKind struct {
+	write func(t *testing.T, path string)
+	read  func(t *testing.T, path string) float64
+}
+
+func ok[V any](v V, err error) func(*testing.T) V {
+	return func(t *testing.T) V {
+		t.Helper()
+		noError(t, err)
+		return v
+	}
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var storedData = ssm.Sequences{{X: mat.NewDense(4, 2, []float64{1, 0, 3, 2, 2, math.NaN(), 0, 1})}}
+
+func parameterSum(m nn.Module) (sum float64) {
+	for _, p := range nn.Params(m) {
+		sum += floats.Sum(p.Values())
+	}
+	return sum
+}
+
+func storedModule[M nn.Module](m M) storedKind {
+	return storedKind{
+		write: func(t *testing.T, path string) {
+			noError(t, nn.Init(m, sampling.NewStream(1)))
+			noError(t, nn.Save(path, m))
+		},
+		read: func(t *testing.T, path string) float64 { return parameterSum(ok(nn.Load[M](path))(t)) },
+	}
+}
+
+// storedRun is a checkpoint in the middle of training, which must still take a step.
+func storedRun(m *inference.Model) storedKind {
+	fit := func(t *testing.T, m *inference.Model, path string, steps int) nn.Report {
+		s := nn.Settings{Steps: steps, BatchSize: 2, Checkpoint: path, Resume: true, Runtime: nn.Runtime{Workers: 1}}
+		return ok(inference.Fit(t.Context(), m, storedData, inference.Settings{Training: s}))(t)
+	}
+	return storedKind{
+		write: func(t *testing.T, path string) { fit(t, m, path, 2) },
+		read: func(t *testing.T, path string) float64 {
+			loaded, scratch := ok(inference.Load(path))(t), filepath.Join(t.TempDir(), "run.npz")
+			sum := parameterSum(loaded)
+			noError(t, os.WriteFile(scratch, ok(os.ReadFile(path))(t), 0o600))
+			if report := fit(t, loaded, scratch, 3); len(report.History) != 3 {
+				t.Errorf("the resumed run has the history %v", report.History)
+			}
+			return sum
+		},
+	}
+}
+
+type storedFilter interface {
+	Predict(u []float64) error
+	Save(w io.Writer) error
+	Restore(r io.Reader) error
+}
+
+func storedState[Update any](f storedFilter, observe func(x []float64, u ...float64) (Update, error), summary func() float64) storedKind {
+	return storedKind{
+		write: func(t *testing.T, path string) {
+			ok(observe([]float64{0.5, 1}))(t)
+			noError(t, f.Predict(nil))
+			noError(t, archive.WriteFile(path, f.Save))
+		},
+		read: func(t *testing.T, path string) float64 {
+			noError(t, f.Restore(bytes.NewReader(ok(os.ReadFile(path))(t))))
+			return summary()
+		},
+	}
+}
+
+// What a release stored must open whole in every later one. If this test
+// fails, add a migration: never write its files again.
+func TestStoredFilesStillOpen(t *testing.T) {
+	const folder, n = "testdata/v1", 2
+	d, small := ssm.Dims{State: 2, Obs: 2}, inference.SmoothingConfig{Encoder: n, Hidden: n}
+	recurrent := models.RecurrentConfig{Dims: d, Memory: n, Hidden: n, Encoder: n}
+	nearLinear := func() *inference.Model {
+		return models.NewNearLinear(models.NearLinearConfig{Dims: d, Hidden: n, Posterior: small})
+	}
+	exact := ok(kalman.NewFilter(systems.Rotating(), kalman.Settings{}))(t)
+	sampled := ok(particle.NewFilter(systems.Rotating(), particle.Settings{Particles: 10}))(t)
+	onlinePath := filepath.Join(folder, "online.npz")
+	if *addStored && missing(onlinePath) {
+		m, brief := nearLinear(), inference.Settings{Training: nn.Settings{Steps: 1}}
+		ok(inference.Fit(t.Context(), m, storedData, brief))(t)
+		network := inference.NewOnline(m, inference.OnlineConfig{Encoder: n, Hidden: n})
+		ok(inference.FitOnline(t.Context(), network, storedData, brief))(t)
+		noError(t, nn.Save(onlinePath, network))
+	}
+	online := ok(nn.Load[*inference.Online](onlinePath))(t)
+	learned := ok(inference.NewOnlineFilter(online, inference.OnlineSettings{}))(t)
+	observe := func(x []float64, u ...float64) (struct{}, error) { return struct{}{}, learned.Observe(x, u...) }
+	mean := make([]float64, 2)
+
+	kinds := map[string]storedKind{
+		"kalman-state":   storedState(exact, exact.Observe, func() float64 { exact.MeanTo(mean); return mean[0] + exact.LogLik() }),
+		"particle-state": storedState(sampled, sampled.Observe, func() float64 { sampled.MeanTo(mean); return mean[0] + sampled.LogLik() }),
+		"online-state":   storedState(learned, observe, func() float64 { return learned.Mean()[0] }),
+		"vae":            storedModule(vae.New(vae.Config{Head: dist.BernoulliHead{N: 2}, Hidden: []int{n}})),
+		"deepset":        storedModule(sets.NewModel(sets.Config{In: 1, Width: n, Aggregation: sets.NewRecurrent(n, 2, sets.Max{})}, supervised.Regression{N: 1})),
+		"nearlinear":     storedRun(nearLinear()),
+		"dmm":            storedRun(models.NewDMM(models.DMMConfig{Dims: d, Hidden: n, Encoder: n})),
+		"dkf":            storedRun(models.NewDKF(models.DKFConfig{Dims: d, Hidden: n, Encoder: n})),
+		"dvbf":           storedRun(models.NewDVBF(models.DVBFConfig{Dims: d, Hidden: n, Encoder: n})),
+		"dvbf-fusion":    storedRun(models.NewDVBF(models.DVBFConfig{Dims: d, Hidden: n, Encoder: n, Fusion: true})),
+		"storn":          storedRun(models.NewSTORN(recurrent)),
+		"vrnn":           storedRun(models.NewVRNN(recurrent)),
+		"srnn":           storedRun(models.NewSRNN(recurrent)),
+		"rssm":           storedRun(models.NewRSSM(recurrent)),
+		"dsae":           storedRun(models.NewDSAE(models.DSAEConfig{RecurrentConfig: recurrent, Static: 1})),
+		"kvae":           storedRun(models.NewKVAE(models.KVAEConfig{Dims: d, Memory: n, Hidden: n})),
+		"plds":           storedRun(models.NewPLDS(models.PLDSConfig{Dims: d, Hidden: n})),
+		"ans": storedRun(models.NewANS(models.ANSConfig{
+			Dims: d, Hidden: n, Particles: 2, Proposal: small, Backward: inference.BackwardConfig{Encoder: n, Hidden: n},
+		})),
+	}
+	for name, kind := range kinds {
+		t.Run(name, func(t *testing.T) {
+			path, summary := filepath.Join(folder, name+".npz"), filepath.Join(folder, name+".json")
+			if *addStored && missing(path) {
+				kind.write(t, path)
+				noError(t, os.WriteFile(summary, ok(json.Marshal(kind.read(t, path)))(t), 0o600))
+			}
+			var want float64
+			noError(t, json.Unmarshal(ok(os.ReadFile(summary))(t), &want))
+			if got := kind.read(t, path); math.Abs(got-want) > 1e-5 {
+				t.Errorf("the file sums up to %v, want %v", got, want)
+			}
+		})
+	}
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
