@@ -5,6 +5,9 @@
 // [Bound] on the log likelihood. [Fit] maximises the bound. Package models has
 // ready-made assemblies; any part may be your own type.
 //
+// The bounds are [ELBO], [IWAE], [FIVO] and [Twisted]. A [Guide] lends a learned
+// proposal and backward filter to a particle filter.
+//
 // After training, [Model.SSM] gives the generative model to the filters of
 // packages particle and kalman, for forecasts and scores, and a [Smoother] draws
 // from the posterior. Save and load a model with nn.Save and [Load].

@@ -24,10 +24,11 @@ import (
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/neural"
 )
 
-// fullSteps is the length of the deep Markov model's run when no model is named.
-const fullSteps = 12_000
+// When no model is named, the deep Markov model trains for fullSteps, and then its posterior for tighteningSteps.
+const fullSteps, tighteningSteps = 12_000, 5000
 
 type options struct {
 	model string
@@ -77,7 +78,14 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 		if r.Quick {
 			c.steps, draws = 100, 4
 		}
-		report, err := fit(ctx, r, c, cmp.Or(o.steps, c.steps), train, valid)
+		steps, budget := cmp.Or(o.steps, c.steps), r.Budget(3*time.Minute)
+		report, err := fit(ctx, r, c, train, inference.Settings{Validation: valid, Window: 24,
+			Training: nn.Settings{Steps: steps, Budget: budget / 2, Rate: 0.005, WeightDecay: 0.3}})
+		if err == nil && o.model == "" {
+			holdModel(c.model)
+			_, err = fit(ctx, r, c, train, inference.Settings{Validation: valid, Window: 48,
+				Training: nn.Settings{Steps: max(1, steps*tighteningSteps/fullSteps), Budget: budget / 2, Rate: 0.003, WeightDecay: 0.1}})
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
@@ -111,18 +119,28 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 	return nil
 }
 
-func fit(ctx context.Context, r *example.Run, c candidate, steps int, train, valid ssm.Sequences) (nn.Report, error) {
-	bar := r.Progress(c.name, steps)
+// holdModel leaves only the posterior and the first state's prior to be trained, without dropout or
+// annealing. The posterior has learned to suit a model with dropout, which loosens the bound.
+func holdModel(m *inference.Model) {
+	gen := m.Generative
+	for _, net := range []nn.Layer{gen.Transition.(neural.GatedUpdate).Net, gen.Emission.(neural.EmissionNetwork).Net} {
+		net.(*nn.MLP).Dropout = 0
+		nn.Freeze(net)
+	}
+	m.Bound = inference.ELBO{}
+}
+
+func fit(ctx context.Context, r *example.Run, c candidate, train ssm.Sequences, s inference.Settings) (nn.Report, error) {
+	t := &s.Training
+	bar := r.Progress(c.name, t.Steps)
 	defer bar.Done()
-	report, err := inference.Fit(ctx, c.model, train, inference.Settings{Validation: valid, Window: 24, Training: nn.Settings{
-		Steps: steps, Budget: r.Budget(3 * time.Minute), Seed: r.Seed, BatchSize: 16,
-		Rate: 0.005, Schedule: nn.Cosine(0.03).Times(nn.Ramp(0.01, 0.02)), WeightDecay: 0.3, Clip: 5,
-		Callback: func(p nn.Progress) {
-			if bar.Set(p.Step); p.Validated {
-				bar.Notef("validation %.2f", p.Validation)
-			}
-		},
-	}})
+	t.Seed, t.BatchSize, t.Clip, t.Schedule = r.Seed, 16, 5, nn.Cosine(0.03).Times(nn.Ramp(0.01, 0.02))
+	t.Callback = func(p nn.Progress) {
+		if bar.Set(p.Step); p.Validated {
+			bar.Notef("validation %.2f", p.Validation)
+		}
+	}
+	report, err := inference.Fit(ctx, c.model, train, s)
 	if err != nil {
 		return report, err
 	}

@@ -79,7 +79,7 @@ func learn(ctx context.Context, r *example.Run, data *table) (*inference.Model, 
 	}
 	bar := r.Progress("training", steps)
 	_, err := inference.Fit(ctx, model, train, inference.Settings{Training: nn.Settings{
-		Steps: steps, Budget: r.Budget(0), Seed: r.Seed, Rate: 0.01, WeightDecay: 0.6, Clip: 1,
+		Steps: steps, BatchSize: 64, Budget: r.Budget(0), Seed: r.Seed, Rate: 0.01, WeightDecay: 0.6, Clip: 1,
 		Callback: func(p nn.Progress) { bar.Set(p.Step) },
 	}})
 	bar.Done()
@@ -91,7 +91,7 @@ func learn(ctx context.Context, r *example.Run, data *table) (*inference.Model, 
 
 // backtest filters a series, and forecasts from each step on from the last that was trained on.
 func backtest(ctx context.Context, r *example.Run, model ssm.Model, s *series, results *results) error {
-	settings := particle.Settings{Particles: 4000, Seed: r.Seed}
+	settings := particle.Settings{Particles: 16000, Seed: r.Seed}
 	if r.Quick {
 		settings.Particles = 500
 	}

@@ -48,7 +48,7 @@ func (t *Team) Run() error {
 	return nil
 }
 
-// Recover, when deferred, stores a panic in *err.
+// Recover stores a panic in *err. Defer it.
 func Recover(err *error) {
 	switch r := recover().(type) {
 	case nil:
