@@ -89,9 +89,9 @@ func learn(ctx context.Context, r *example.Run, data *table) (*inference.Model, 
 	return model, nn.Save(filepath.Join(r.Out, "model.npz"), model)
 }
 
-// backtest filters a series, and forecasts from each step on from the last that was trained on.
+// backtest filters a series, and forecasts from each held-out step and from enough before them to calibrate.
 func backtest(ctx context.Context, r *example.Run, model ssm.Model, s *series, results *results) error {
-	settings := particle.Settings{Particles: 16000, Seed: r.Seed}
+	settings := particle.Settings{Particles: 8000, Seed: r.Seed}
 	if r.Quick {
 		settings.Particles = 500
 	}
@@ -108,7 +108,7 @@ func backtest(ctx context.Context, r *example.Run, model ssm.Model, s *series, r
 		if _, err := filter.Observe(s.X.RawRowView(t), s.Step(t).Control...); err != nil {
 			return err
 		}
-		if t+1 >= s.split && (t+results.horizon < s.Len() || t == s.Len()-1) {
+		if t+maxOutcomes+results.horizon >= s.split && (t+results.horizon < s.Len() || t == s.Len()-1) {
 			forecast, err := filter.Forecast(results.horizon, s.calendar(t, t+results.horizon+1))
 			if err != nil {
 				return err

@@ -5,12 +5,16 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/latent/latent/examples/internal/example"
 	"github.com/latent/latent/inference"
+	"github.com/latent/latent/ssm"
 	"github.com/latent/latent/ssm/seqio"
 )
 
@@ -27,6 +31,17 @@ func TestElNino(t *testing.T) {
 	}
 	if _, err := inference.Load(filepath.Join(r.Out, "model.npz")); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestCalibrationReadsOnlyWhatWasKnown(t *testing.T) {
+	s := &series{Sequence: ssm.Sequence{X: mat.NewDense(60, 1, slices.Concat(slices.Repeat([]float64{2}, 41), slices.Repeat([]float64{9}, 19)))}}
+	var earlier []point
+	for origin := range 40 {
+		earlier = append(earlier, point{series: s, origin: origin, ahead: 10, low: -1, high: 1})
+	}
+	if p := (point{series: s, origin: 40, ahead: 10, low: -1, high: 3}).calibrated(earlier); p.low != -2 || p.high != 6 {
+		t.Errorf("the interval is %v to %v, want -2 to 6", p.low, p.high)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
@@ -19,6 +20,8 @@ type point struct {
 	series                *series
 	origin, ahead, column int
 	mean, low, high       float64
+	// widened is the factor by which low and high lie further from the mean than the model's own.
+	widened float64
 }
 
 func (p point) step() int { return p.origin + p.ahead }
@@ -31,52 +34,88 @@ func (p point) truth() float64 {
 	return p.series.X.At(p.step(), p.column)
 }
 
-type results struct {
-	horizon int
-	points  []point
+// miss returns how far the truth lies from the mean: 1 at the edge of the interval.
+func (p point) miss() float64 {
+	return max((p.truth()-p.mean)/(p.high-p.mean), (p.mean-p.truth())/(p.mean-p.low))
 }
 
-func newResults(horizon int) *results { return &results{horizon: horizon} }
+// A model knows neither its own error nor how a system drifts, so its intervals are
+// too narrow on new data. Each is widened until it would have held nine in ten
+// of the latest outcomes that were known at its origin.
+const minOutcomes, maxOutcomes = 20, 120
+
+func (p point) calibrated(earlier []point) point {
+	var misses []float64
+	for i := len(earlier) - 1; i >= 0 && len(misses) < maxOutcomes; i-- {
+		if q := earlier[i]; q.step() <= p.origin && !math.IsNaN(q.miss()) {
+			misses = append(misses, q.miss())
+		}
+	}
+	if p.widened = 1; len(misses) >= minOutcomes {
+		slices.Sort(misses)
+		p.widened = max(1, stat.Quantile(0.9, stat.Empirical, misses, nil))
+	}
+	p.low, p.high = p.mean-p.widened*(p.mean-p.low), p.mean+p.widened*(p.high-p.mean)
+	return p
+}
+
+// track names the forecasts of one column at one lead.
+type track struct {
+	series        *series
+	ahead, column int
+}
+
+type results struct {
+	horizon int
+	points  []point           // from the last step of training on, calibrated
+	own     map[track][]point // as the model gave them
+}
+
+func newResults(horizon int) *results { return &results{horizon: horizon, own: map[track][]point{}} }
 
 func (res *results) add(s *series, origin int, paths *particle.Paths) {
 	mean, low, high := paths.Mean(), paths.Quantile(0.05), paths.Quantile(0.95)
 	for h := range res.horizon {
 		for j, m := range mean.RawRowView(h) {
-			res.points = append(res.points, point{s, origin, h + 1, j, m, low.At(h, j), high.At(h, j)})
+			p, t := point{s, origin, h + 1, j, m, low.At(h, j), high.At(h, j), 1}, track{s, h + 1, j}
+			if origin+1 >= s.split {
+				res.points = append(res.points, p.calibrated(res.own[t]))
+			}
+			res.own[t] = append(res.own[t], p)
 		}
 	}
 }
 
-// scores returns the model's RMSE and coverage, and the RMSE of two simple forecasts, over the chosen points.
-func (res *results) scores(chosen func(point) bool) (rmse, coverage, naive, seasonal float64) {
-	var terms [4][]float64
+// The keys of the scores, in order: the RMSE, the coverage of the intervals and of
+// the model's own, and the RMSE of two simple forecasts.
+var keys = [...]string{"rmse", "coverage90", "coverage90_uncalibrated", "rmse_naive", "rmse_seasonal_means"}
+
+func (res *results) scores(chosen func(point) bool) []float64 {
+	var terms [len(keys)][]float64
+	one := map[bool]float64{true: 1}
 	for _, p := range res.points {
 		x := p.truth()
 		if !chosen(p) || math.IsNaN(x) {
 			continue
 		}
-		covered := 0.0
-		if p.low <= x && x <= p.high {
-			covered = 1
-		}
-		for i, v := range []float64{p.mean - x, covered, p.series.naive(p.origin, p.step(), p.column) - x, p.series.seasonalMean(p.step(), p.column) - x} {
+		for i, v := range []float64{
+			p.mean - x, one[p.miss() <= 1], one[p.miss()*p.widened <= 1],
+			p.series.naive(p.origin, p.step(), p.column) - x, p.series.seasonalMean(p.step(), p.column) - x,
+		} {
 			if !math.IsNaN(v) {
 				terms[i] = append(terms[i], v*v)
 			}
 		}
 	}
 	root := func(squares []float64) float64 { return math.Sqrt(stat.Mean(squares, nil)) }
-	return root(terms[0]), stat.Mean(terms[1], nil), root(terms[2]), root(terms[3])
+	return []float64{root(terms[0]), stat.Mean(terms[1], nil), stat.Mean(terms[2], nil), root(terms[3]), root(terms[4])}
 }
 
 const maxPanels = 4
 
 func (res *results) show(r *example.Run, data *table) error {
-	t := r.Table("forecast", "RMSE", "in 90% band", "RMSE of seasonal naive", "of seasonal means")
-	row := func(label string, chosen func(point) bool) {
-		rmse, coverage, naive, seasonal := res.scores(chosen)
-		t.Row(label, rmse, coverage, naive, seasonal)
-	}
+	t := r.Table("forecast", "RMSE", "in 90% band", "before calibration", "RMSE of seasonal naive", "of seasonal means")
+	row := func(label string, chosen func(point) bool) { t.Row(label, res.scores(chosen)...) }
 	var panels []*chart.Panel
 	for j, name := range data.names {
 		if len(data.names) > 1 {
@@ -92,11 +131,9 @@ func (res *results) show(r *example.Run, data *table) error {
 	all := func(point) bool { return true }
 	row("all", all)
 	t.Print()
-	rmse, coverage, naive, seasonal := res.scores(all)
-	r.Report("rmse", rmse)
-	r.Report("coverage90", coverage)
-	r.Report("rmse_naive", naive)
-	r.Report("rmse_seasonal_means", seasonal)
+	for i, score := range res.scores(all) {
+		r.Report(keys[i], score)
+	}
 	if err := r.Save("forecasts.csv", func(w io.Writer) error { return res.write(w, data) }); err != nil {
 		return err
 	}
