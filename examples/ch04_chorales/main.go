@@ -79,12 +79,15 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 			c.steps, draws = 100, 4
 		}
 		steps, budget := cmp.Or(o.steps, c.steps), r.Budget(3*time.Minute)
+		if o.model == "" {
+			budget /= 2 // for each stage
+		}
 		report, err := fit(ctx, r, c, train, inference.Settings{Validation: valid, Window: 24,
-			Training: nn.Settings{Steps: steps, Budget: budget / 2, Rate: 0.005, WeightDecay: 0.3}})
+			Training: nn.Settings{Steps: steps, Budget: budget, Rate: 0.005, WeightDecay: 0.3}})
 		if err == nil && o.model == "" {
 			holdModel(c.model)
 			_, err = fit(ctx, r, c, train, inference.Settings{Validation: valid, Window: 48,
-				Training: nn.Settings{Steps: max(1, steps*tighteningSteps/fullSteps), Budget: budget / 2, Rate: 0.003, WeightDecay: 0.1}})
+				Training: nn.Settings{Steps: max(1, steps*tighteningSteps/fullSteps), Budget: budget, Rate: 0.003, WeightDecay: 0.1}})
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
