@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"compress/gzip"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -54,15 +53,7 @@ func (a *IDX) AppendItem(dst []float64, i int) []float64 {
 
 // ReadIDXFile is [ReadIDX] on the file at path.
 func ReadIDXFile(path string, o Options) (*IDX, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	a, err := ReadIDX(f, o)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return a, nil
+	return readPath(path, func(f *os.File) (*IDX, error) { return ReadIDX(f, o) })
 }
 
 // ReadIDX reads an IDX file, gzipped or not. Of the options it heeds MaxCells

@@ -38,22 +38,29 @@ func ReadFile(path string, o Options) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readPath(path, func(f *os.File) (*Table, error) {
+		info, err := f.Stat()
+		if err != nil {
+			return nil, err
+		}
+		if info.Size() > int64(o.MaxBytes) {
+			return nil, tooManyBytes(o)
+		}
+		return ReadCSV(f, o)
+	})
+}
+
+// readPath calls read on the file at path, and names the path in its error.
+func readPath[T any](path string, read func(*os.File) (*T, error)) (*T, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	var table *Table
-	info, err := f.Stat()
-	if err == nil && info.Size() > int64(o.MaxBytes) {
-		err = tooManyBytes(o)
-	}
-	if err == nil {
-		table, err = ReadCSV(f, o)
-	}
+	result, err := read(f)
 	if err = errors.Join(err, f.Close()); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return table, nil
+	return result, nil
 }
 
 // ReadCSV reads a table of delimited text: UTF-8, or UTF-16 with a byte-order mark.

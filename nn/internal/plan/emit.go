@@ -186,14 +186,14 @@ func (p *Program) planLoop(l *Loop, src, dst []Matrix, workers int) []kernel.Cal
 		chunk = l.chunk()
 	}
 	at, calls := l.connect(src, dst)
+	prologue := l.phase(once)
 	var invariants, totals []*Value
-	for _, in := range l.phase(once) {
+	for _, in := range prologue {
 		invariants = append(invariants, in.out...)
 	}
 	for _, port := range l.summed {
 		totals = append(totals, port.inner)
 	}
-	prologue := l.phase(once)
 	p.layout(at, prologue, 1, invariants)
 	p.layout(at, l.Body.instrs[len(prologue):], chunk, nil)
 	for _, in := range prologue {
