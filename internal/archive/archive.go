@@ -13,22 +13,17 @@
 package archive
 
 import (
-	"archive/zip"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 
+	"github.com/latent/latent/internal/npy"
 	"github.com/latent/latent/ssm"
 )
 
-const (
-	manifestName = "description.json"
-	arraySuffix  = ".npy"
-	zipSignature = "PK\x03\x04"
-)
+const manifestName = "description.json"
 
 // Format says what an archive holds and in which layout.
 type Format struct {
@@ -51,37 +46,24 @@ func Write[D any](w io.Writer, f Format, description D, arrays []Array) error {
 	if err != nil {
 		return err
 	}
-	z := zip.NewWriter(w)
-	member, err := z.CreateHeader(&zip.FileHeader{Name: manifestName, Method: zip.Store})
-	if err != nil {
-		return err
-	}
-	if _, err := member.Write(about); err != nil {
-		return err
-	}
+	z := npy.NewWriter(w)
+	z.Member(manifestName, about)
 	for _, a := range arrays {
-		member, err := z.CreateHeader(&zip.FileHeader{Name: a.Name + arraySuffix, Method: zip.Store})
-		if err != nil {
-			return err
-		}
-		if err := a.encode(member); err != nil {
-			return err
-		}
+		z.Array(a.Name, a.encode())
 	}
 	return z.Close()
 }
 
 func encodeManifest[D any](f Format, description D, arrays []Array) (about []byte, err error) {
 	m := manifest{Format: f, Arrays: make([]string, len(arrays))}
-	taken := map[string]bool{manifestName: true}
 	for i, a := range arrays {
-		if taken[a.Name] || !fs.ValidPath(a.Name) {
-			return nil, fmt.Errorf("%w: the array name %q is taken or is not a relative path", ssm.ErrSettings, a.Name)
-		}
 		if err := a.check(); err != nil {
 			return nil, err
 		}
-		taken[a.Name], m.Arrays[i] = true, a.Name
+		m.Arrays[i] = a.Name
+	}
+	if err := npy.CheckNames(append([]string{manifestName}, m.Arrays...)); err != nil {
+		return nil, fmt.Errorf("%w: %w", ssm.ErrSettings, err)
 	}
 	if m.Description, err = json.Marshal(description); err != nil {
 		return nil, fmt.Errorf("describing a %s: %w", f.Kind, err)
@@ -120,6 +102,9 @@ func decode[D any](data []byte, f Format, description *D) (map[string]Array, err
 	if m.Kind != f.Kind {
 		return nil, fmt.Errorf("the archive is of another kind, %q", m.Kind)
 	}
+	if m.Version < 1 {
+		return nil, errors.New("the archive has no version")
+	}
 	if m.Version > f.Version {
 		return nil, fmt.Errorf("the archive has a later version, %d, than this release reads, %d", m.Version, f.Version)
 	}
@@ -128,11 +113,11 @@ func decode[D any](data []byte, f Format, description *D) (map[string]Array, err
 	}
 	arrays := map[string]Array{}
 	for _, name := range m.Arrays {
-		member, ok := members[name+arraySuffix]
+		member, ok := members[name+npy.Suffix]
 		if !ok {
 			return nil, fmt.Errorf("array %q is missing", name)
 		}
-		delete(members, name+arraySuffix)
+		delete(members, name+npy.Suffix)
 		if arrays[name], err = decodeArray(name, member); err != nil {
 			return nil, fmt.Errorf("array %q: %w", name, err)
 		}
@@ -142,34 +127,16 @@ func decode[D any](data []byte, f Format, description *D) (map[string]Array, err
 
 // unzip returns the verified contents of each member by name.
 func unzip(data []byte) (map[string][]byte, error) {
-	if !bytes.HasPrefix(data, []byte(zipSignature)) {
+	if !bytes.HasPrefix(data, []byte(npy.ZipMagic)) {
 		return nil, errors.New("not an archive: it does not begin as an NPZ file does")
 	}
-	z, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	if err != nil {
-		return nil, fmt.Errorf("the archive is truncated, or its index is damaged: %w", err)
+	members, err := npy.Unzip(data, len(data))
+	if errors.Is(err, npy.ErrTooLarge) {
+		return nil, fmt.Errorf("%w, more than the file holds: it is damaged or compressed", err)
 	}
-	members := make(map[string][]byte, len(z.File))
-	left := uint64(len(data))
-	for _, file := range z.File {
-		if file.UncompressedSize64 > left {
-			return nil, fmt.Errorf("%q claims %d bytes, more than the file holds", file.Name, file.UncompressedSize64)
-		}
-		left -= file.UncompressedSize64
-		if members[file.Name], err = contents(file); err != nil {
-			return nil, fmt.Errorf("%q is damaged: %w", file.Name, err)
-		}
+	byName := make(map[string][]byte, len(members))
+	for _, m := range members {
+		byName[m.Name] = m.Data
 	}
-	return members, nil
-}
-
-func contents(file *zip.File) ([]byte, error) {
-	r, err := file.Open()
-	if err != nil {
-		return nil, err
-	}
-	// Reading on to the end is what makes package zip verify the checksum.
-	buf := bytes.NewBuffer(make([]byte, 0, file.UncompressedSize64+bytes.MinRead))
-	_, err = buf.ReadFrom(r)
-	return buf.Bytes(), errors.Join(err, r.Close())
+	return byName, err
 }

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"archive/zip"
 	"bytes"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/latent/latent/internal/npy"
 	"github.com/latent/latent/ssm"
 )
 
@@ -40,7 +40,7 @@ func encoded(t rapid.TB, f Format, arrays []Array) []byte {
 func TestEveryBitSurvives(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a := Array{Name: "a/b.c", Shape: rapid.SliceOfN(rapid.IntRange(0, 3), 0, 4).Draw(t, "shape")}
-		n := size(a.Shape)
+		n := npy.Count(a.Shape)
 		if rapid.Bool().Draw(t, "single") {
 			a.Float32 = rapid.SliceOfN(rapid.Map(rapid.Uint32(), math.Float32frombits), n, n).Draw(t, "values")
 		} else {
@@ -81,18 +81,10 @@ func TestDamageIsNeverSilent(t *testing.T) {
 // withHeader returns a sound ZIP file whose only array has no values, whatever its shape says.
 func withHeader(t *testing.T, shape []int) []byte {
 	var buf bytes.Buffer
-	z := zip.NewWriter(&buf)
-	w, err := z.CreateHeader(&zip.FileHeader{Name: manifestName})
-	if err == nil {
-		_, err = io.WriteString(w, `{"kind": "checkpoint", "arrays": ["a"], "description": {}}`)
-	}
-	if err == nil {
-		w, err = z.CreateHeader(&zip.FileHeader{Name: "a.npy"})
-	}
-	if err == nil {
-		err = errors.Join(Array{Shape: shape}.encode(w), z.Close())
-	}
-	if err != nil {
+	z := npy.NewWriter(&buf)
+	z.Member(manifestName, []byte(`{"kind": "checkpoint", "version": 1, "arrays": ["a"], "description": {}}`))
+	z.Array("a", Array{Shape: shape}.encode())
+	if err := z.Close(); err != nil {
 		t.Fatal(err)
 	}
 	return buf.Bytes()
@@ -107,6 +99,7 @@ func TestReadNamesTheCause(t *testing.T) {
 		"truncated":                good[:len(good)/2],
 		"checksum":                 bytes.Replace(good, []byte(`"Step": 7`), []byte(`"Step": 8`), 1),
 		"another kind":             encoded(t, Format{"filter", 2}, sample),
+		"no version":               encoded(t, Format{"checkpoint", 0}, sample),
 		"later version":            encoded(t, Format{"checkpoint", 3}, sample),
 		"more than the file holds": oversized,
 		"claims shape [1000000000": withHeader(t, []int{1e9, 1e3}),
@@ -161,4 +154,23 @@ func TestWriteFileKeepsTheOldFileUntilTheEnd(t *testing.T) {
 	if entries, err := os.ReadDir(dir); err != nil || len(entries) != 1 {
 		t.Errorf("the folder holds %v, %v", entries, err)
 	}
+}
+
+func FuzzRead(f *testing.F) {
+	var seed bytes.Buffer
+	if err := Write(&seed, format, note{7}, sample); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(seed.Bytes())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, arrays, err := Read[note](bytes.NewReader(data), format)
+		if err != nil && !errors.Is(err, ssm.ErrStored) {
+			t.Fatal(err)
+		}
+		for _, a := range arrays {
+			if err := a.check(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
 }

@@ -21,7 +21,7 @@ const (
 var (
 	// numbers never depend on gorgonia.
 	numbers = []string{
-		"internal/kernel", "sampling", "sampling/mcmc", "ssm", "internal/archive", "ssm/seqio",
+		"internal/kernel", "sampling", "sampling/mcmc", "ssm", "internal/npy", "internal/archive", "ssm/seqio",
 		"inference/kalman", "inference/particle",
 	}
 	graphs = []string{
