@@ -32,6 +32,10 @@ func Conv(x, w *Node, s Sliding) *Node {
 	if p = p.over(Dim(x, -3), Dim(x, -2)); Dim(x, -1) != p.channels || p.count() < 1 {
 		fail("Conv", "a kernel of shape %v does not fit images of shape %v", w.Shape(), x.Shape())
 	}
+	if p.channels == 1 && Dim(w, -1) == 1 && p.Stride == 1 {
+		x, w, _ = batched("Conv", Squeeze(x, -1), Squeeze(Squeeze(w, -1), -1))
+		return Unsqueeze(correlate(x, w, p.y, p.x), -1)
+	}
 	y := BatchMatMul(p.unfold(x), p.matrix(w))
 	return withLast(y, 2, p.y.positions, p.x.positions, Dim(w, -1))
 }

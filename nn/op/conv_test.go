@@ -104,3 +104,26 @@ func TestTanhRoot(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	graphtest.Check(t, func(in op.Nodes) *op.Node { return op.TanhRoot(in[0], in[1]) }, graphtest.Uniform(r, -3, 3, 3, 4), graphtest.Uniform(r, -0.8, 3, 4))
 }
+
+func TestConvOfOneChannel(t *testing.T) {
+	for seed := range uint64(40) {
+		r := rand.New(rand.NewPCG(seed, 2))
+		s, most := op.Sliding{Stride: 1, Inside: seed%3 == 0}, []int{4, 30}[min(seed/8, 1)]
+		kernel := []int{2, 1 + r.IntN(most), 1 + r.IntN(most), 1, 1}[seed%2:]
+		height, width := 1+r.IntN(most), 1+r.IntN(most)
+		if s.Inside {
+			height, width = height+kernel[len(kernel)-4]-1, width+kernel[len(kernel)-3]-1
+		}
+		x, w := graphtest.Uniform(r, -1, 1, 2, height, width, 1), graphtest.Uniform(r, -1, 1, kernel...)
+		for i := range x.Elements { // blank margins and lines
+			if x.Elements[i] < float64(seed%4)*0.6-1 {
+				x.Elements[i] = 0
+			}
+		}
+		in := graphtest.Inputs(tensor.Float64, x, w)
+		graphtest.Close(t, "Conv", graphtest.Eval(t, op.Conv(in[0], in[1], s)), correlate(x, w, s), 1e-13)
+		if seed < 8 {
+			graphtest.Check(t, func(in op.Nodes) *op.Node { return op.Tanh(op.Conv(in[0], in[1], s)) }, x, w)
+		}
+	}
+}

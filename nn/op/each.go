@@ -1,0 +1,77 @@
+package op
+
+import (
+	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/nn/internal/plan"
+)
+
+// Each returns a B×width matrix that Go code computes, for steps such as a
+// search that no other op covers. It has no gradient.
+//
+// Every input is B×…. A function sets all of dst, which is one row of the result,
+// from the same row of each input. Rows may be computed side by side, each core with a
+// function of its own from newFunc, so that a function may keep memory to work in.
+func Each(width int, newFunc func() func(dst []float64, x [][]float64), x ...*Node) *Node {
+	if len(x) == 0 {
+		fail("Each", "no input")
+	}
+	rows := Dim(x[0], 0)
+	for _, n := range x {
+		if Dim(n, 0) != rows {
+			fail("Each", "shapes %v differ in their first axis", shapes(x))
+		}
+	}
+	return apply(rule{name: "Each", in: x, lower: eachRow(rows, width, scalarCost,
+		func() rowsFunc[float32] { return widened(newFunc(), width, x) },
+		func() rowsFunc[float64] { return newFunc() },
+	)}, []int{rows, width})
+}
+
+// widened runs f on rows of float32.
+func widened(f rowsFunc[float64], width int, x Nodes) rowsFunc[float32] {
+	result, wide := make([]float64, width), make([][]float64, len(x))
+	for i, n := range x {
+		wide[i] = make([]float64, size(n.Shape()[1:]))
+	}
+	return func(dst []float32, x [][]float32) {
+		for i, row := range x {
+			kernel.Widen(wide[i], row)
+		}
+		f(result, wide)
+		kernel.Narrow(dst, result)
+	}
+}
+
+// rowsFunc computes a row of an op's output from the same row of each input.
+type rowsFunc[T kernel.Float] func(dst []T, x [][]T)
+
+// eachRow is like byRows for any number of inputs, and for functions that have memory
+// of their own. cost is that of an element of the output, in vector multiply-adds.
+func eachRow(rows, cols, cost int, single func() rowsFunc[float32], double func() rowsFunc[float64]) func(*plan.Block, values) values {
+	return func(b *plan.Block, in values) values {
+		for i, v := range in {
+			in[i] = b.Reshape(v, rows, v.Rows*v.Cols/rows)
+		}
+		out := plan.NewValue(rows, cols, in[0].Size)
+		b.Apply(plan.Kernel{Rowwise: true, Cost: cost, Plan: func(in, out []plan.Matrix) []kernel.Call {
+			if out[0].Precision() == kernel.Single {
+				return single().plan(out[0], in)
+			}
+			return double().plan(out[0], in)
+		}}, in, out)
+		return values{out}
+	}
+}
+
+func (f rowsFunc[T]) plan(dst plan.Matrix, in []plan.Matrix) []kernel.Call {
+	x := make([][]T, len(in))
+	return []kernel.Call{kernel.Go(func(t int) {
+		z := plan.Elements[T](dst, t)
+		for i := range dst.Rows {
+			for j, m := range in {
+				x[j] = plan.Elements[T](m, t)[i*m.Cols:][:m.Cols]
+			}
+			f(z[i*dst.Cols:][:dst.Cols], x)
+		}
+	})}
+}
