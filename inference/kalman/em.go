@@ -1,6 +1,7 @@
 package kalman
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -70,7 +71,8 @@ func Expect(ctx context.Context, model *ssm.LinearGaussian, seqs []ssm.Sequence,
 func (s *Statistics) LogLik() float64 { return s.logLik }
 
 // Merge adds the statistics of other sequences under the same model, so that
-// data too large for memory can go through [Expect] in pieces.
+// data too large for memory can go through [Expect] in pieces. [Statistics.Save]
+// takes them from one machine to another.
 func (s *Statistics) Merge(other *Statistics) error {
 	if s.model == nil || other == nil || other.model == nil ||
 		other.model != s.model && other.model.Fingerprint() != s.model.Fingerprint() {
@@ -91,7 +93,7 @@ func (s *Statistics) Merge(other *Statistics) error {
 // learned. Nor can the mean of a part whose covariance varies. A learned
 // transition loses the system's Discretise, and moves in whole steps.
 func (s *Statistics) Maximise(learn Parameters) (*ssm.LinearGaussian, error) {
-	if s.model == nil {
+	if s == nil || s.model == nil {
 		return nil, errNoModel
 	}
 	free, err := learn.split(s.model.Dims())
@@ -145,36 +147,55 @@ type EMResult struct {
 // With an error, a cancelled context included, it returns the last good model too
 // if there is one.
 func EM(ctx context.Context, start *ssm.LinearGaussian, seqs []ssm.Sequence, s EMSettings) (*EMResult, error) {
-	if s.Iterations < 0 || math.IsNaN(s.Tolerance) {
-		return nil, fmt.Errorf("%w: %d iterations with a tolerance of %v", ssm.ErrSettings, s.Iterations, s.Tolerance)
-	}
-	if s.Iterations == 0 {
-		s.Iterations = 1000
-	}
-	if s.Tolerance == 0 {
-		s.Tolerance = 1e-7
+	if err := s.Check(); err != nil {
+		return nil, err
 	}
 	var result *EMResult
 	var logLiks []float64
-	for i, model := 0, start; ; i++ {
+	for model := start; result == nil || model != nil; logLiks = result.LogLiks {
 		stats, err := Expect(ctx, model, seqs, s.Workers)
-		var next *ssm.LinearGaussian
+		var latest *EMResult
 		if err == nil {
-			next, err = stats.Maximise(s.Learn)
+			latest, model, err = s.Iterate(logLiks, stats)
 		}
 		if err != nil {
-			return result, fmt.Errorf("iteration %d: %w", i, err)
+			return result, fmt.Errorf("iteration %d: %w", len(logLiks), err)
 		}
-		logLiks = append(logLiks, stats.logLik)
-		result = &EMResult{model, logLiks, s.Tolerance > 0 && settled(logLiks, s.Tolerance*float64(stats.observed))}
-		if s.Progress != nil {
-			s.Progress(i, stats.logLik)
-		}
-		if result.Converged || i == s.Iterations {
-			return result, nil
-		}
-		model = next
+		result = latest
 	}
+	return result, nil
+}
+
+// Check reports whether the settings are in range.
+func (s EMSettings) Check() error {
+	if s.Iterations < 0 || math.IsNaN(s.Tolerance) {
+		return fmt.Errorf("%w: %d iterations with a tolerance of %v", ssm.ErrSettings, s.Iterations, s.Tolerance)
+	}
+	_, err := s.Learn.split(ssm.Dims{})
+	return err
+}
+
+// Iterate is the rest of an iteration of [EM], for a caller that runs the E steps
+// itself, in pieces or on other machines. Given the LogLiks of the last result (nil
+// at first) and the statistics of all the data, it returns the result so far and
+// the model for the next E step, which is nil when the run is over.
+func (s EMSettings) Iterate(logLiks []float64, stats *Statistics) (result *EMResult, next *ssm.LinearGaussian, err error) {
+	if err := s.Check(); err != nil {
+		return nil, nil, err
+	}
+	if next, err = stats.Maximise(s.Learn); err != nil {
+		return nil, nil, err
+	}
+	done, tolerance := len(logLiks), cmp.Or(s.Tolerance, 1e-7)
+	result = &EMResult{Model: stats.model, LogLiks: append(logLiks, stats.logLik)}
+	result.Converged = tolerance > 0 && settled(result.LogLiks, tolerance*float64(stats.observed))
+	if s.Progress != nil {
+		s.Progress(done, stats.logLik)
+	}
+	if result.Converged || done >= cmp.Or(s.Iterations, 1000) {
+		next = nil
+	}
+	return result, next, nil
 }
 
 // settled reports whether a rising sequence is within tolerance of its limit.
