@@ -53,6 +53,11 @@ func describe(m Module) description {
 
 // Save writes a model to an NPZ file. If it fails or the process dies, an existing file stays whole.
 func Save(path string, m Module) error {
+	return archive.WriteFile(path, func(w io.Writer) error { return Write(w, m) })
+}
+
+// Write is [Save] to a writer.
+func Write(w io.Writer, m Module) error {
 	params := Params(m)
 	if len(params) == 0 {
 		return fmt.Errorf("%w: a %T has no parameters to save", ssm.ErrSettings, m)
@@ -64,7 +69,7 @@ func Save(path string, m Module) error {
 	for _, p := range params {
 		arrays = append(arrays, archive.Array{Name: modelFolder + p.Name, Shape: p.shape, Float64: p.values})
 	}
-	return write(path, describe(m), arrays)
+	return archive.Write(w, checkpointFormat, describe(m), arrays)
 }
 
 func write(path string, d description, arrays []archive.Array) error {
@@ -74,11 +79,27 @@ func write(path string, d description, arrays []archive.Array) error {
 // Load reads a model of type M from the file alone. That works if each part that
 // stands in an interface is built in or passed to [Register], and keeps all
 // of its state in exported fields. Otherwise use [LoadInto].
+//
+// If M has a method Check() error, a model that fails it is refused.
 func Load[M Module](path string) (model M, err error) {
 	c, err := read(path)
 	if err != nil {
 		return model, err
 	}
+	return rebuild[M](c)
+}
+
+// Read is [Load] from a reader, for a model that is embedded or comes over a network.
+func Read[M Module](r io.Reader) (model M, err error) {
+	c, err := readFrom(r, "the input")
+	if err != nil {
+		return model, err
+	}
+	return rebuild[M](c)
+}
+
+func rebuild[M Module](c *checkpoint) (model M, err error) {
+	path := c.path
 	if want := reflect.TypeFor[M]().String(); c.Type != want {
 		return model, fmt.Errorf("%w: %s holds a %s, not a %s", ssm.ErrStored, path, c.Type, want)
 	}
@@ -95,6 +116,11 @@ func Load[M Module](path string) (model M, err error) {
 	}
 	if err := c.fill(m); err != nil {
 		return model, err
+	}
+	if checked, ok := Module(m).(interface{ Check() error }); ok {
+		if err := checked.Check(); err != nil {
+			return model, fmt.Errorf("%w: %s: %w", ssm.ErrStored, path, err)
+		}
 	}
 	return m, nil
 }
@@ -121,8 +147,12 @@ func read(path string) (*checkpoint, error) {
 		return nil, err
 	}
 	defer f.Close() //nolint:errcheck // nothing was written
-	c := &checkpoint{path: path}
-	if c.description, c.arrays, err = archive.Read[description](f, checkpointFormat); err != nil {
+	return readFrom(f, path)
+}
+
+func readFrom(r io.Reader, path string) (c *checkpoint, err error) {
+	c = &checkpoint{path: path}
+	if c.description, c.arrays, err = archive.Read[description](r, checkpointFormat); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
@@ -144,6 +174,17 @@ func (c *checkpoint) check(folder string, p NamedParam) error {
 
 // fill sets the parameters of m, if it is the model in the file.
 func (c *checkpoint) fill(m Module) error {
+	if err := c.describes(m); err != nil {
+		return err
+	}
+	for _, p := range Params(m) {
+		p.values = c.arrays[modelFolder+p.Name].Float64
+	}
+	return nil
+}
+
+// describes returns an error unless m is built as the model in the file.
+func (c *checkpoint) describes(m Module) error {
 	params := Params(m)
 	for _, p := range params {
 		if err := c.check(modelFolder, p); err != nil {
@@ -156,9 +197,6 @@ func (c *checkpoint) fill(m Module) error {
 	var stored bytes.Buffer
 	if given := describe(m).Structure; given != nil && json.Compact(&stored, c.Structure) == nil && !bytes.Equal(stored.Bytes(), given) {
 		return fmt.Errorf("%w: %s holds a model with other parts or settings", ssm.ErrStored, c.path)
-	}
-	for _, p := range params {
-		p.values = c.arrays[modelFolder+p.Name].Float64
 	}
 	return nil
 }
