@@ -1,0 +1,31 @@
+// Package online scores live streams in a service, under any state-space model.
+//
+// A reading's score is its surprise, -ln p(x | the stream's past). A [Monitor] keeps a
+// filter for each stream, and all of them share one model:
+//
+//	monitor, err := online.NewMonitor(model, online.MonitorSettings{})
+//	surprise, err := monitor.Observe("pump 7", online.Reading{Step: minute, X: x})
+//	alarm := surprise > threshold
+//
+// Call it from any goroutine. Readings carry the number of their step, so the monitor
+// bridges gaps, and refuses what is late or repeated with [ErrLate].
+//
+// # Thresholds
+//
+// Surprises depend on the model and on the data's units, so no threshold suits all.
+// Score normal data that the model was not trained on, with a monitor or with
+// [Filter.Run], and give the surprises to [Threshold] with the rate of false alarms
+// that you can bear.
+//
+// # Restarts
+//
+// [Monitor.Save] writes all streams to one file, and after [Monitor.Restore] they give
+// the scores that they would have given without the restart. Readings that are
+// delivered again are refused as late, so a source may replay from any point before
+// the save.
+//
+// # One stream
+//
+// A [Filter] is the Kalman or the particle filter that [Settings] choose, for code that
+// should work with either. Packages kalman and particle have much more for each.
+package online

@@ -1,0 +1,79 @@
+package online_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/inference/online"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+// thermometer returns a temperature that wanders about 20, and is read with noise.
+func thermometer() *ssm.LinearGaussian {
+	scalar := func(v float64) *mat.Dense { return mat.NewDense(1, 1, []float64{v}) }
+	variance := func(v float64) *mat.SymDense { return mat.NewSymDense(1, []float64{v}) }
+	model, err := ssm.NewLinearGaussian(ssm.LinearSystem{
+		InitialMean: []float64{0}, InitialCov: variance(1),
+		Transition: ssm.Affine{State: scalar(0.99), Cov: variance(0.02)},
+		Emission:   ssm.Affine{State: scalar(1), Offset: []float64{20}, Cov: variance(0.04)},
+	})
+	check(err)
+	return model
+}
+
+func ExampleMonitor() {
+	monitor, err := online.NewMonitor(thermometer(), online.MonitorSettings{})
+	check(err)
+	report := func(minute int64, degrees float64) {
+		surprise, err := monitor.Observe("cellar", online.Reading{Step: minute, X: []float64{degrees}})
+		if errors.Is(err, online.ErrLate) {
+			fmt.Println(minute, "is late")
+			return
+		}
+		check(err)
+		fmt.Printf("%d: %.1f\n", minute, surprise)
+	}
+	report(600, 20.1)
+	report(601, 20.2)
+	report(601, 20.2)
+	report(602, 21.7) // a jump within a minute
+
+	var state bytes.Buffer
+	check(monitor.Save(&state))
+	monitor, err = online.NewMonitor(thermometer(), online.MonitorSettings{})
+	check(err)
+	check(monitor.Restore(&state))
+	report(720, 19.7) // as large a jump, but after two hours
+	// Output:
+	// 600: 0.9
+	// 601: -0.2
+	// 601 is late
+	// 602: 14.0
+	// 720: 1.1
+}
+
+func ExampleThreshold() {
+	model := thermometer()
+	normal, _, err := ssm.Simulate(model, 100_000, nil, sampling.NewStream(1))
+	check(err)
+	filter, err := online.NewFilter(model, "validation", online.Settings{})
+	check(err)
+	surprises, err := filter.Run(context.Background(), normal, nil)
+	check(err)
+	threshold, err := online.Threshold(surprises, 0.01)
+	check(err)
+	fmt.Printf("one normal reading in a hundred is above %.0f\n", threshold)
+	// Output: one normal reading in a hundred is above 3
+}

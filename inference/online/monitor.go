@@ -1,0 +1,199 @@
+package online
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"sync"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/ssm"
+)
+
+// The readings that a [Monitor] refuses for their step, and a key that it does not
+// know. All wrap [ssm.ErrData].
+var (
+	// ErrLate is a reading of a step that the stream has taken or passed.
+	ErrLate = fmt.Errorf("%w: the reading is late or repeated", ssm.ErrData)
+	// ErrGap is a reading more than [MonitorSettings.MaxGap] steps from its stream,
+	// ahead or behind. Either its time is wrong, or the stream should start afresh
+	// by [Monitor.Forget].
+	ErrGap = fmt.Errorf("%w: the reading is far from the one before", ssm.ErrData)
+	// ErrNoStream is a key that has had no reading.
+	ErrNoStream = fmt.Errorf("%w: there is no such stream", ssm.ErrData)
+)
+
+// MonitorSettings configures a [Monitor]. The zero value is a good default.
+type MonitorSettings struct {
+	Filter Settings
+	// MaxGap is the most steps from one reading to the next. Each costs a prediction,
+	// so it bounds the time of a call. Zero means 10,000.
+	MaxGap int
+}
+
+// Reading is what a stream shows at one step.
+type Reading struct {
+	// Step counts the model's steps from any origin: for example Unix time divided by
+	// the sampling period. To the model, a stream's first reading is step 0.
+	Step int64
+	// X is the observation. NaN is a missing entry.
+	X []float64
+	// U is the control of this step. It is held until the stream's next reading.
+	U []float64
+}
+
+// Monitor scores many streams under one model, with a filter for each. It is safe for
+// concurrent use, and starts no goroutine. Different streams do not wait for each
+// other, and a stream's scores do not depend on the others. Memory grows with the
+// number of streams, but not with their length.
+type Monitor struct {
+	model    ssm.Model
+	dims     ssm.Dims
+	settings MonitorSettings
+
+	mu      sync.RWMutex
+	streams map[string]*stream
+}
+
+type stream struct {
+	mu     sync.Mutex
+	filter *Filter
+	position
+}
+
+// position is what a stream knows beside its filter.
+type position struct {
+	Origin int64 `json:"origin"` // the step that is the filter's step 0
+	// Taken says that the filter's present step has had its reading.
+	Taken   bool      `json:"taken"`
+	Control []float64 `json:"control"` // of the last reading
+}
+
+func (s *stream) step() int64 { return s.Origin + int64(s.filter.Step()) }
+
+// NewMonitor returns a monitor without streams.
+func NewMonitor(model ssm.Model, s MonitorSettings) (*Monitor, error) {
+	if s.MaxGap = cmp.Or(s.MaxGap, 10_000); s.MaxGap < 0 {
+		return nil, fmt.Errorf("%w: MaxGap is %d", ssm.ErrSettings, s.MaxGap)
+	}
+	f, err := NewFilter(model, "", s.Filter)
+	if err != nil {
+		return nil, err
+	}
+	return &Monitor{model: model, dims: f.dims, settings: s, streams: map[string]*stream{}}, nil
+}
+
+// Observe returns the surprise of a reading, as [Filter.Observe] does. The first
+// reading of a key starts its stream. Skipped steps count as missing.
+//
+// A reading of the wrong size, with an infinite value, [ErrLate] or [ErrGap] changes
+// nothing. If the model fails on it, the stream has moved to its step, and still
+// takes a reading there.
+func (m *Monitor) Observe(key string, r Reading) (surprise float64, err error) {
+	var s *stream
+	if err = cmp.Or(m.dims.CheckObservation(r.X), m.dims.CheckControl(r.U)); err == nil {
+		s, err = m.streamFor(key, r)
+	}
+	if err == nil {
+		surprise, err = s.observe(r, uint64(m.settings.MaxGap))
+	}
+	return surprise, inStream(key, err)
+}
+
+func inStream(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("stream %q: %w", key, err)
+}
+
+func (m *Monitor) find(key string) *stream {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.streams[key]
+}
+
+// streamFor returns the stream of a key, which starts at r if it is new.
+func (m *Monitor) streamFor(key string, r Reading) (*stream, error) {
+	if s := m.find(key); s != nil {
+		return s, nil
+	}
+	f, err := NewFilter(m.model, key, m.settings.Filter)
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.streams[key] == nil {
+		m.streams[key] = &stream{filter: f, position: position{Origin: r.Step, Control: append([]float64(nil), r.U...)}}
+	}
+	return m.streams[key], nil
+}
+
+func (s *stream) observe(r Reading, maxGap uint64) (float64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.step()
+	// As unsigned numbers, any two steps have a distance.
+	distance := uint64(max(r.Step, now)) - uint64(min(r.Step, now))
+	var refusal error
+	if distance > maxGap {
+		refusal = ErrGap
+	} else if r.Step < now || r.Step == now && s.Taken {
+		refusal = ErrLate
+	}
+	if refusal != nil {
+		return 0, fmt.Errorf("%w: it is of step %d, and the stream is at %d", refusal, r.Step, now)
+	}
+	for range distance {
+		if err := s.filter.Predict(s.Control); err != nil {
+			return 0, err
+		}
+		s.Taken = false
+	}
+	surprise, err := s.filter.observeAt(r.X, r.U)
+	if err == nil {
+		s.Taken = true
+		copy(s.Control, r.U)
+	}
+	return surprise, err
+}
+
+// Forecast is [Filter.Forecast] for the steps after a stream's present one.
+func (m *Monitor) Forecast(key string, steps int, u *mat.Dense) (Forecast, error) {
+	s := m.find(key)
+	if s == nil {
+		return nil, inStream(key, ErrNoStream)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ahead, err := s.filter.Forecast(steps, u)
+	return ahead, inStream(key, err)
+}
+
+// Steps returns the present step of each stream: where to resume its readings after
+// a restart, or whether it has been silent for long enough to forget it.
+func (m *Monitor) Steps() map[string]int64 {
+	streams := m.snapshot()
+	steps := make(map[string]int64, len(streams))
+	for key, s := range streams {
+		s.mu.Lock()
+		steps[key] = s.step()
+		s.mu.Unlock()
+	}
+	return steps
+}
+
+func (m *Monitor) snapshot() map[string]*stream {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return maps.Clone(m.streams)
+}
+
+// Forget drops a stream, if there is one. Its next reading starts it afresh.
+func (m *Monitor) Forget(key string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.streams, key)
+}

@@ -1,0 +1,308 @@
+package online_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	"pgregory.net/rapid"
+
+	"github.com/latent/latent/inference/kalman"
+	"github.com/latent/latent/inference/online"
+	"github.com/latent/latent/inference/particle"
+	"github.com/latent/latent/internal/seeded"
+	"github.com/latent/latent/internal/systems"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+func TestMain(m *testing.M) { seeded.Main(m) }
+
+func must[T any](v T, err error) T {
+	ok(err)
+	return v
+}
+
+func ok(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func failure[T any](_ T, err error) error { return err }
+
+// driven returns the rotating system with a control.
+func driven(feedthrough bool) *ssm.LinearGaussian {
+	s := systems.Rotating().System()
+	s.Transition.Control = mat.NewDense(2, 1, []float64{1, -0.5})
+	if feedthrough {
+		s.Emission.Control = mat.NewDense(2, 1, []float64{0.3, 0.2})
+	}
+	return must(ssm.NewLinearGaussian(s))
+}
+
+func saved(m *online.Monitor) []byte {
+	var file bytes.Buffer
+	ok(m.Save(&file))
+	return file.Bytes()
+}
+
+// batchLogLiks returns ln p(x[t] | past) from the packages' own batch calls.
+func batchLogLiks(t *testing.T, model *ssm.LinearGaussian, key string, seq ssm.Sequence, s online.Settings) (logLiks []float64) {
+	if s.Method == online.Particle {
+		for _, u := range must(particle.Run(t.Context(), model, seq, particle.Settings{Particles: s.Particles, Seed: s.SeedOf(key)})).Updates {
+			logLiks = append(logLiks, u.LogLik)
+		}
+		return logLiks
+	}
+	for _, u := range must(kalman.Diagnose(model, seq, kalman.Settings{})).Updates {
+		logLiks = append(logLiks, u.LogLik)
+	}
+	return logLiks
+}
+
+// Whatever is skipped, repeated or restarted, a stream scores as its whole sequence does.
+func TestMonitorGivesTheBatchScores(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		const steps = 12
+		model, key := driven(rapid.Bool().Draw(rt, "feedthrough")), string(rapid.SliceOf(rapid.Byte()).Draw(rt, "key"))
+		s := online.MonitorSettings{Filter: online.Settings{Method: online.Method(rapid.IntRange(0, 3).Draw(rt, "method")), Particles: 20, Seed: 3}}
+		origin, src := rapid.Int64Max(math.MaxInt64-steps).Draw(rt, "origin"), sampling.NewStream(rapid.Uint64().Draw(rt, "seed"))
+		u, skipped := mat.NewDense(steps, 1, nil), make([]bool, steps)
+		for i := range steps {
+			u.Set(i, 0, src.NormFloat64())
+			if skipped[i] = i > 0 && src.Float64() < 0.4; skipped[i] {
+				u.Set(i, 0, u.At(i-1, 0))
+			}
+		}
+		seq, _, err := ssm.Simulate(model, steps, u, src)
+		ok(err)
+		seq.X.Apply(func(i, j int, v float64) float64 {
+			if skipped[i] || j == 0 && src.Float64() < 0.3 {
+				return math.NaN()
+			}
+			return v
+		}, seq.X)
+
+		want := batchLogLiks(t, model, key, seq, s.Filter)
+		whole := must(must(online.NewFilter(model, key, s.Filter)).Run(t.Context(), seq, nil))
+		m := must(online.NewMonitor(model, s))
+		for i := range steps {
+			if skipped[i] {
+				if !math.IsInf(whole[i], -1) {
+					rt.Fatalf("an empty reading has the surprise %v", whole[i])
+				}
+				continue
+			}
+			r := online.Reading{Step: origin + int64(i), X: seq.X.RawRowView(i), U: u.RawRowView(i)}
+			if got := must(m.Observe(key, r)); got != whole[i] || math.Abs(got+want[i]) > 1e-9 {
+				rt.Fatalf("step %d has the surprise %v, want %v and %v", i, got, whole[i], -want[i])
+			}
+			if src.Float64() < 0.3 {
+				state := saved(m)
+				m = must(online.NewMonitor(model, s))
+				ok(m.Restore(bytes.NewReader(state)))
+			}
+			if r.Step -= int64(src.IntN(i + 1)); !errors.Is(failure(m.Observe(key, r)), online.ErrLate) {
+				rt.Fatalf("step %d was taken after step %d", r.Step-origin, i)
+			}
+		}
+	})
+}
+
+func TestRefusedReadingsChangeNothing(t *testing.T) {
+	m := must(online.NewMonitor(driven(false), online.MonitorSettings{MaxGap: 5}))
+	x, u := []float64{1, 2}, []float64{0}
+	must(m.Observe("a", online.Reading{Step: 10, X: x, U: u}))
+	before := saved(m)
+	for _, c := range []struct {
+		key     string
+		reading online.Reading
+		want    error
+	}{
+		{"a", online.Reading{Step: 10, X: x, U: u}, online.ErrLate},
+		{"a", online.Reading{Step: 5, X: x, U: u}, online.ErrLate},
+		{"a", online.Reading{Step: 4, X: x, U: u}, online.ErrGap},
+		{"a", online.Reading{Step: 16, X: x, U: u}, online.ErrGap},
+		{"a", online.Reading{Step: math.MinInt64, X: x, U: u}, online.ErrGap},
+		{"a", online.Reading{Step: 12, X: x[:1], U: u}, ssm.ErrShape},
+		{"a", online.Reading{Step: 12, X: x, U: []float64{math.NaN()}}, ssm.ErrData},
+		{"new", online.Reading{X: []float64{1, math.Inf(1)}, U: u}, ssm.ErrData},
+	} {
+		if _, err := m.Observe(c.key, c.reading); !errors.Is(err, c.want) || !bytes.Equal(saved(m), before) {
+			t.Errorf("%+v gives %v, want %v and no change", c.reading, err, c.want)
+		}
+	}
+	must(m.Observe("a", online.Reading{Step: 15, X: x, U: u}))
+	m.Forget("a")
+	if _, err := m.Forecast("a", 1, nil); !errors.Is(err, online.ErrNoStream) {
+		t.Errorf("a forecast of a forgotten stream gives %v", err)
+	}
+	must(m.Observe("a", online.Reading{Step: -100, X: x, U: u}))
+	if steps := m.Steps(); !maps.Equal(steps, map[string]int64{"a": -100}) {
+		t.Errorf("the streams are at %v", steps)
+	}
+}
+
+func TestAFailedReadingCountsAsMissing(t *testing.T) {
+	m, plain := must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{})), must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{}))
+	first, second := online.Reading{X: []float64{1, 2}}, online.Reading{Step: 3, X: []float64{0, 1}}
+	must(m.Observe("a", first))
+	must(plain.Observe("a", first))
+	if _, err := m.Observe("a", online.Reading{Step: 3, X: []float64{1e300, 0}}); !errors.Is(err, ssm.ErrNumerical) {
+		t.Errorf("an overflowing reading gives %v", err)
+	}
+	if got, want := must(m.Observe("a", second)), must(plain.Observe("a", second)); got != want {
+		t.Errorf("the next surprise is %v, want %v", got, want)
+	}
+}
+
+func TestImpossibleReadingsExceedEveryThreshold(t *testing.T) {
+	s := systems.Rotating().System()
+	s.InitialCov, s.Emission.Cov = mat.NewSymDense(2, nil), mat.NewSymDense(2, nil)
+	exact := must(online.NewFilter(must(ssm.NewLinearGaussian(s)), "", online.Settings{}))
+	sampled := must(online.NewFilter(systems.Rotating(), "", online.Settings{Method: online.Particle}))
+	if got := []float64{must(exact.Observe([]float64{1, 1})), must(sampled.Observe([]float64{1e200, 0}))}; !math.IsInf(slices.Min(got), 1) {
+		t.Errorf("the surprises are %v", got)
+	}
+}
+
+func TestStreamsAreIndependentOfEachOtherAndOfSaves(t *testing.T) {
+	model, s := systems.Rotating(), online.MonitorSettings{Filter: online.Settings{Method: online.Particle, Particles: 30}}
+	seq, _, err := ssm.Simulate(model, 50, nil, sampling.NewStream(1))
+	ok(err)
+	m, totals := must(online.NewMonitor(model, s)), make([]float64, 8)
+	var group sync.WaitGroup
+	for i := range totals {
+		group.Go(func() {
+			key := fmt.Sprint(i)
+			for step, want := range must(must(online.NewFilter(model, key, s.Filter)).Run(t.Context(), seq, nil)) {
+				if got := must(m.Observe(key, online.Reading{Step: int64(step), X: seq.X.RawRowView(step)})); got != want {
+					t.Errorf("stream %d has the surprise %v at step %d, want %v", i, got, step, want)
+				}
+				if totals[i] += want; step%10 == i {
+					ok(m.Save(io.Discard))
+					must(m.Forecast(key, 2, nil))
+					m.Steps()
+				}
+			}
+		})
+	}
+	group.Wait()
+	if slices.Sort(totals); len(slices.Compact(totals)) != 8 {
+		t.Errorf("streams share their random numbers: %v", totals)
+	}
+}
+
+func TestRestoreRefusesAnotherMonitorsState(t *testing.T) {
+	reading := online.Reading{X: []float64{1, 2}, U: []float64{0}}
+	start := func(model ssm.Model, s online.Settings) *online.Monitor {
+		m := must(online.NewMonitor(model, online.MonitorSettings{Filter: s}))
+		must(m.Observe("a", reading))
+		return m
+	}
+	m := start(driven(false), online.Settings{})
+	own := saved(m)
+	for i, state := range [][]byte{
+		saved(start(driven(true), online.Settings{})), saved(start(driven(false), online.Settings{Method: online.Particle})), own[:len(own)-9], nil,
+	} {
+		if err := m.Restore(bytes.NewReader(state)); !errors.Is(err, ssm.ErrStored) || !bytes.Equal(saved(m), own) {
+			t.Errorf("state %d gives %v, or changed the monitor", i, err)
+		}
+	}
+}
+
+func TestBothKindsOfFilterAgree(t *testing.T) {
+	seq := ssm.Sequence{X: mat.NewDense(2, 2, []float64{0.2, 0.5, -0.1, 0.3}), U: mat.NewDense(2, 1, []float64{0.2, 1})}
+	var got [2][]float64
+	for i, method := range []online.Method{online.Automatic, online.Particle} {
+		f := must(online.NewFilter(driven(false), "", online.Settings{Method: method, Particles: 20000}))
+		surprises, ahead := must(f.Run(t.Context(), seq, nil)), must(f.Forecast(2, seq.U))
+		got[i] = slices.Concat(surprises, f.Belief().Mean(), f.Belief().StdDev(), ahead.Mean().RawRowView(1), ahead.Quantile(0.9).RawRowView(0))
+	}
+	if !floats.EqualApprox(got[0], got[1], 0.03) {
+		t.Errorf("the Kalman filter gives %.3f, particles %.3f", got[0], got[1])
+	}
+}
+
+func TestBadSettings(t *testing.T) {
+	type sampler struct{ ssm.Model }
+	for i, c := range []struct {
+		model ssm.Model
+		s     online.MonitorSettings
+		want  error
+	}{
+		{nil, online.MonitorSettings{}, ssm.ErrSettings},
+		{systems.Rotating(), online.MonitorSettings{MaxGap: -1}, ssm.ErrSettings},
+		{systems.Rotating(), online.MonitorSettings{Filter: online.Settings{Method: 9}}, ssm.ErrSettings},
+		{sampler{systems.Rotating()}, online.MonitorSettings{}, ssm.ErrCapability},
+		{sampler{systems.Rotating()}, online.MonitorSettings{Filter: online.Settings{Method: online.Unscented}}, ssm.ErrCapability},
+	} {
+		if _, err := online.NewMonitor(c.model, c.s); !errors.Is(err, c.want) {
+			t.Errorf("case %d gives %v, want %v", i, err, c.want)
+		}
+	}
+}
+
+// Leave each of n+1 values out in turn: the share that exceeds the others' threshold
+// is the rate of false alarms, exactly.
+func TestThresholdKeepsItsRate(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		count := rapid.IntRange(2, 120).Draw(rt, "count")
+		want, values := rapid.IntRange(1, count-1).Draw(rt, "alarms"), make([]float64, count)
+		sampling.NewStream(1).Normal(values)
+		alarms := 0
+		for i, v := range values {
+			if v > must(online.Threshold(slices.Concat(values[:i], []float64{math.Inf(-1)}, values[i+1:]), float64(want)/float64(count))) {
+				alarms++
+			}
+		}
+		if alarms != want {
+			rt.Fatalf("%d alarms, want %d", alarms, want)
+		}
+	})
+	for i, values := range [][]float64{nil, {1, 2}, {1, 2, 3, math.NaN()}, {1, 2, math.Inf(1)}} {
+		if _, err := online.Threshold(values, 0.25); !errors.Is(err, ssm.ErrData) {
+			t.Errorf("case %d gives %v", i, err)
+		}
+	}
+	if _, err := online.Threshold([]float64{1, 2}, 5); !errors.Is(err, ssm.ErrSettings) {
+		t.Errorf("a rate of 5 gives %v", err)
+	}
+}
+
+func BenchmarkMonitor(b *testing.B) {
+	for name, method := range map[string]online.Method{"kalman": online.Automatic, "particles": online.Particle} {
+		m := must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{Filter: online.Settings{Method: method}}))
+		keys, x, n := make([]string, 1000), []float64{0.1, 0.2}, 0
+		for i := range keys {
+			keys[i] = fmt.Sprint("sensor ", i)
+			must(m.Observe(keys[i], online.Reading{Step: -1, X: x}))
+		}
+		b.Run(name+"/observe", func(b *testing.B) {
+			for ; b.Loop(); n++ {
+				must(m.Observe(keys[n%len(keys)], online.Reading{Step: int64(n / len(keys)), X: x}))
+			}
+		})
+		b.Run(name+"/save", func(b *testing.B) {
+			for b.Loop() {
+				ok(m.Save(io.Discard))
+			}
+		})
+		state := saved(m)
+		b.Run(name+"/restore", func(b *testing.B) {
+			for b.Loop() {
+				ok(m.Restore(bytes.NewReader(state)))
+			}
+			b.ReportMetric(float64(len(state)), "bytes")
+		})
+	}
+}
