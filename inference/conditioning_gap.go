@@ -41,8 +41,8 @@ type Gap struct {
 
 // MeasureGap estimates what a posterior that does not read the future loses on
 // your data. It trains a fully conditioned and a restricted posterior of one size
-// for the trained model gen, and compares their ELBOs on test. It leaves gen's
-// parameters as they are; gen must not be trained or saved meanwhile.
+// for the trained model gen, and compares their ELBOs on test. It leaves gen
+// as it is, which may be used or saved meanwhile.
 //
 // Use a model that was learned with full conditioning. One that was not has bent
 // itself to shrink the gap (thesis section 6.2.4). For a linear system,
@@ -59,7 +59,6 @@ func MeasureGap(ctx context.Context, gen *neural.Model, train, test ssm.Dataset,
 	if err != nil {
 		return Gap{}, fmt.Errorf("test data: %w", err)
 	}
-	defer hold(gen)()
 
 	var bounds [2][]float64
 	var logLiks []float64
@@ -68,7 +67,7 @@ func MeasureGap(ctx context.Context, gen *neural.Model, train, test ssm.Dataset,
 		config.Conditioning = c
 		m := &Model{Generative: gen, Posterior: NewSmoothing(gen.Dims, config)}
 		var smoother *Smoother
-		if _, err = Fit(ctx, m, train, s.Fit); err == nil {
+		if err = fitPosterior(ctx, m, train, s.Fit); err == nil {
 			smoother, err = NewSmoother(m, s.Fit.Training.Runtime)
 		}
 		if err == nil {
@@ -94,6 +93,24 @@ func MeasureGap(ctx context.Context, gen *neural.Model, train, test ssm.Dataset,
 		gap.StdErr = stat.StdErr(stat.StdDev(bounds[0], nil), count)
 	}
 	return gap, nil
+}
+
+// fitPosterior trains the posterior alone. A generative model that was given and
+// never measured is replaced by a copy, whose encoder gets centred features.
+func fitPosterior(ctx context.Context, m *Model, data ssm.Dataset, s Settings) error {
+	gen := *m.Generative
+	if gen.Scaling.Measured.Values()[0] == 0 {
+		gen.RawUnits, gen.Scaling = true, neural.NewModel(gen.Dims, nil, nil, nil).Scaling
+		gen.Emission = struct{ neural.Emission }{gen.Emission} // no neural.Starter, which measuring would change
+		m.Generative = &gen
+	}
+	problem, err := m.problem(data, s)
+	if err != nil {
+		return err
+	}
+	problem.Given, problem.Measure = []nn.Module{gen.Initial, gen.Transition, gen.Emission}, func() error { return gen.Measure(data) }
+	_, err = nn.Train(ctx, problem, s.Training)
+	return err
 }
 
 // sizedFor returns c with the widths of the prior that a trained model's transition gives.

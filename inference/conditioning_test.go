@@ -137,13 +137,11 @@ func TestMeasureGapLeavesTheModelAlone(t *testing.T) {
 		t.Errorf("for an untrained model the error is %v", err)
 	}
 	check(inference.Fit(t.Context(), m, data, shortRun(3)))(t)
-	before := nn.Fingerprint(m)
+	s.Fit.Training.Callback = untouched(t, m)
 	if gap := check(inference.MeasureGap(t.Context(), m.Generative, data, data[:1], s))(t); !math.IsInf(gap.StdErr, 1) {
 		t.Errorf("one sequence has a standard error of %v", gap.StdErr)
 	}
-	if nn.Fingerprint(m) != before || !nn.Params(m.Generative.Transition)[0].Trainable() {
-		t.Error("the model changed, or stayed frozen")
-	}
+	s.Fit.Training.Callback(nn.Progress{})
 	if _, err := inference.MeasureGap(t.Context(), m.Generative, data, nil, s); !errors.Is(err, ssm.ErrData) {
 		t.Errorf("without test data the error is %v", err)
 	}

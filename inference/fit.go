@@ -3,7 +3,6 @@ package inference
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -33,22 +32,18 @@ type Settings struct {
 // The first Fit of a model measures the data to scale it. A later one, which
 // fine-tunes the model, keeps those units. Frozen parameters stay as they are.
 func Fit(ctx context.Context, m *Model, data ssm.Dataset, s Settings) (nn.Report, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nn.Report{}, err
 	}
-	measured := m.Generative.Scaling.Measured.Values()
-	var report nn.Report
 	problem, err := m.problem(data, s)
-	if err == nil {
-		report, err = nn.Train(ctx, problem, s.Training)
+	if err != nil {
+		return nn.Report{}, err
 	}
-	if err != nil && report.Steps == 0 { // a refused run must not fix the units of the next
-		err = errors.Join(err, m.Generative.Scaling.Measured.Set(measured))
-	}
-	return report, err
+	problem.Measure = func() error { return m.Generative.Measure(data) }
+	return nn.Train(ctx, problem, s.Training)
 }
 
-// problem returns the training of m on windows of data, which it checks and measures.
+// problem returns the training of m on windows of data, which it checks.
 func (m *Model) problem(data ssm.Dataset, s Settings) (nn.Problem, error) {
 	if s.Window < 0 {
 		return nn.Problem{}, fmt.Errorf("%w: Window is out of range", ssm.ErrSettings)
@@ -61,9 +56,6 @@ func (m *Model) problem(data ssm.Dataset, s Settings) (nn.Problem, error) {
 	// The units are read late, because a checkpoint that is resumed brings its own.
 	packer := sync.OnceValue(func() *packer { return newPacker(m.Generative) })
 	problem := nn.Problem{Model: m, Objective: m.objective(training.lengths), Data: training.windows(length, true, packer)}
-	if err := m.Generative.Measure(data); err != nil {
-		return nn.Problem{}, fmt.Errorf("training data: %w", err)
-	}
 	if s.Validation != nil {
 		validation, err := newSurvey(m.Generative, s.Validation)
 		if err == nil {

@@ -37,7 +37,7 @@ const (
 
 // NewGuide returns the guide of a model whose posterior is a [Proposer].
 func NewGuide(m *Model, r nn.Runtime) (*Guide, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nil, err
 	}
 	q, ok := m.Posterior.(Proposer)

@@ -52,21 +52,13 @@ type Estimate struct {
 }
 
 // Load reads a model that nn.Save or [Fit] wrote.
-func Load(path string) (*Model, error) {
-	m, err := nn.Load[*Model](path)
-	if err != nil {
-		return nil, err
-	}
-	if err := m.check(); err != nil {
-		return nil, fmt.Errorf("%w: %s: %w", ssm.ErrStored, path, err)
-	}
-	return m, nil
-}
+func Load(path string) (*Model, error) { return nn.Load[*Model](path) }
 
 // SSM returns the generative model as it is now, for simulation and filtering.
 func (m *Model) SSM() (*neural.View, error) { return m.Generative.SSM() }
 
-func (m *Model) check() error {
+// Check returns an error if a part is missing, or the parts do not fit together.
+func (m *Model) Check() error {
 	if m == nil || m.Posterior == nil {
 		return fmt.Errorf("%w: a model needs a posterior", ssm.ErrSettings)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
@@ -58,7 +57,7 @@ func NewOnline(m *Model, c OnlineConfig) *Online {
 }
 
 // FitOnline trains o on data, and leaves o.Model as it is. That must have been
-// trained with a posterior that reads the future, and must not be trained or saved meanwhile.
+// trained with a posterior that reads the future. It may be used or saved meanwhile.
 //
 // It maximises ln q(z[t] | x[0..t]) at states that this posterior draws. Averaged
 // over the futures in the data, those are draws from the filtering distribution, so
@@ -68,7 +67,7 @@ func NewOnline(m *Model, c OnlineConfig) *Online {
 //
 // Losses in the report are -ln q in nats a step.
 func FitOnline(ctx context.Context, o *Online, data ssm.Dataset, s Settings) (nn.Report, error) {
-	if err := o.check(); err != nil {
+	if err := o.Check(); err != nil {
 		return nn.Report{}, err
 	}
 	if ignoresFuture(o.Model.Posterior) {
@@ -78,15 +77,17 @@ func FitOnline(ctx context.Context, o *Online, data ssm.Dataset, s Settings) (nn
 	if err != nil {
 		return nn.Report{}, fmt.Errorf("the model must be trained first: %w", err)
 	}
-	defer hold(o.Model)()
 	problem, err := o.Model.problem(data, s)
-	if err == nil && !o.measured() {
-		err = o.measure(smoother, data, sampling.NewStream(s.Training.Seed))
-	}
 	if err != nil {
 		return nn.Report{}, err
 	}
-	problem.Model, problem.Objective = o, o.loss
+	problem.Model, problem.Given, problem.Objective = o, o.Model, o.loss
+	problem.Measure = func() error {
+		if o.measured() {
+			return nil
+		}
+		return o.measure(smoother, data, sampling.NewStream(s.Training.Seed))
+	}
 	return nn.Train(ctx, problem, s.Training)
 }
 
@@ -101,18 +102,12 @@ func ignoresFuture(q Posterior) bool {
 	return false
 }
 
-// hold freezes m until release is called.
-func hold(m nn.Module) (release func()) {
-	thawed := slices.DeleteFunc(nn.Params(m), func(p nn.NamedParam) bool { return p.Frozen })
-	nn.Freeze(thawed)
-	return func() { nn.Unfreeze(thawed) }
-}
-
-func (o *Online) check() error {
+// Check returns an error if a part is missing, or the parts do not fit together.
+func (o *Online) Check() error {
 	if o == nil || o.Cell == nil || o.Out.Net == nil || o.Out.Head == nil || o.Units == nil {
 		return fmt.Errorf("%w: the filter network is incomplete; make it with NewOnline", ssm.ErrSettings)
 	}
-	if err := o.Model.check(); err != nil {
+	if err := o.Model.Check(); err != nil {
 		return err
 	}
 	n := o.Model.Generative.Dims.State

@@ -67,7 +67,7 @@ const (
 
 // NewOnlineFilter returns a filter at step 0.
 func NewOnlineFilter(o *Online, s OnlineSettings) (*OnlineFilter, error) {
-	if err := o.check(); err != nil {
+	if err := o.Check(); err != nil {
 		return nil, err
 	}
 	if !o.measured() {

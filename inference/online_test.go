@@ -97,13 +97,37 @@ func brieflyTrained(t *testing.T, checkpoint string) *inference.Online {
 	if _, err := inference.NewOnlineFilter(online, inference.OnlineSettings{}); !errors.Is(err, ssm.ErrSettings) {
 		t.Errorf("for an untrained network the error is %v", err)
 	}
-	before := nn.Fingerprint(m)
 	s.Training.Checkpoint, s.Training.WeightDecay = checkpoint, 0.1
+	s.Training.Callback = untouched(t, m)
 	check(inference.FitOnline(t.Context(), online, data, s))(t)
-	if nn.Fingerprint(m) != before || !nn.Params(m.Posterior)[0].Trainable() {
-		t.Error("the model changed, or stayed frozen")
-	}
+	s.Training.Callback(nn.Progress{})
 	return online
+}
+
+// untouched returns a callback that fails the test once m differs, or has a frozen part.
+func untouched(t *testing.T, m *inference.Model) func(nn.Progress) {
+	before := nn.Fingerprint(m)
+	return func(nn.Progress) {
+		if nn.Fingerprint(m) != before || !nn.Params(m.Posterior)[0].Trainable() || !nn.Params(m.Generative.Transition)[0].Trainable() {
+			t.Error("the model changed, or is frozen")
+		}
+	}
+}
+
+func TestFitOnlineResumesOnlyForItsOwnModel(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "online.npz")
+	online, data, s := brieflyTrained(t, path), withGaps(steeredData(t, 8, 4, 1)), shortRun(5)
+	untouched(t, check(nn.Load[*inference.Online](path))(t).Model)(nn.Progress{})
+	s.Training.Checkpoint, s.Training.Resume = path, true
+	if report := check(inference.FitOnline(t.Context(), online, data, s))(t); report.History[1].Step != 3 {
+		t.Errorf("the run did not resume: %+v", report)
+	}
+	check(inference.Fit(t.Context(), online.Model, data, shortRun(1)))(t)
+	verify := untouched(t, online.Model)
+	if _, err := inference.FitOnline(t.Context(), online, data, s); !errors.Is(err, ssm.ErrStored) {
+		t.Errorf("for a model that has learned more since, the error is %v", err)
+	}
+	verify(nn.Progress{})
 }
 
 func TestOnlineFilterSavesAndSurvivesErrors(t *testing.T) {

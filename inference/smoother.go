@@ -32,7 +32,7 @@ type Smoother struct {
 
 // NewSmoother returns the smoother of a trained model.
 func NewSmoother(m *Model, r nn.Runtime) (*Smoother, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nil, err
 	}
 	f, err := nn.NewFunc(m, nn.Runtime{Float64: r.Float64, Workers: 1}, nil)

@@ -101,7 +101,7 @@ func (a Algorithm5) Estimate(g *nn.Graph, gen *neural.Model, q Posterior, b *Bat
 // Evaluate returns estimator (7.30) for each sequence under the model's generative
 // parts and posterior, in nats, as the mean of n runs. It may exceed the log likelihood.
 func (a Algorithm5) Evaluate(ctx context.Context, m *Model, data ssm.Dataset, n int, src *sampling.Stream) ([]float64, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nil, err
 	}
 	s, err := NewSmoother(&Model{m.Generative, m.Posterior, printed{a}}, nn.Runtime{})

@@ -106,6 +106,21 @@ func (p *Param) size() int { return tensor.Shape(p.shape).TotalSize() }
 // Trainable reports whether training changes the parameter.
 func (p *Param) Trainable() bool { return !p.Frozen && !p.statistic }
 
+// remember returns a function that undoes later calls of Set on the given parameters.
+func remember(params []NamedParam) (restore func()) {
+	before := make([][]float64, len(params))
+	for i, p := range params {
+		before[i] = p.values
+	}
+	return func() {
+		for i, p := range params {
+			if !slices.Equal(p.values, before[i]) { // others may be reading one that is unchanged
+				p.values = before[i]
+			}
+		}
+	}
+}
+
 // Freeze keeps training from changing any parameter of m.
 func Freeze(m Module) { setFrozen(m, true) }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"slices"
 
 	"github.com/latent/latent/internal/archive"
 	"github.com/latent/latent/nn/internal/plan"
@@ -31,13 +32,13 @@ func (t *trainer) save() error {
 	}
 	model := t.best
 	if t.problem.Validation == nil {
-		t.weights.store()
+		t.store()
 		model = t.values()
 	}
 	var arrays []archive.Array
 	for i, p := range t.weights.params {
 		arrays = append(arrays, archive.Array{Name: modelFolder + p.Name, Shape: p.shape, Float64: model[i]})
-		if !p.Trainable() {
+		if !t.trained[p.Param] {
 			continue
 		}
 		arrays = append(arrays, archive.Array{Name: bestFolder + p.Name, Shape: p.shape, Float64: t.best[i]})
@@ -90,26 +91,32 @@ func (t *trainer) resume(p Problem, s Settings) (resumed bool, err error) {
 	case c.Training.Identity != t.Identity:
 		return false, fmt.Errorf("%w: %s is of another run: it has %+v, not %+v", ssm.ErrStored, s.Checkpoint, c.Training.Identity, t.Identity)
 	}
-	params := Params(p.Model)
+	if err := c.describes(p.Model); err != nil {
+		return false, err
+	}
+	params, trained, given := Params(p.Model), p.trained(), map[*Param]bool{}
+	for _, param := range Params(p.Given) {
+		given[param.Param] = true
+	}
 	for _, param := range params {
+		if given[param.Param] && !slices.Equal(param.values, c.arrays[modelFolder+param.Name].Float64) {
+			return false, fmt.Errorf("%w: %s is of a run that was given other values of %s", ssm.ErrStored, s.Checkpoint, param.Name)
+		}
 		for _, folder := range append(stateFolders[:], bestFolder) {
-			if err := c.check(folder, param); param.Trainable() && err != nil {
+			if err := c.check(folder, param); trained[param.Param] && err != nil {
 				return false, err
 			}
 		}
 	}
-	undo := make([][]float64, len(params))
-	for i, param := range params {
-		undo[i] = param.values
-	}
-	if err := c.fill(p.Model); err != nil {
-		return false, err
+	restore := remember(params)
+	for _, param := range params {
+		if !given[param.Param] {
+			param.values = c.arrays[modelFolder+param.Name].Float64
+		}
 	}
 	// The data is read only now, since it may be loaded in units that the model holds.
 	if data, err := digest(p); err != nil || data != c.Training.Data {
-		for i, param := range params {
-			param.values = undo[i]
-		}
+		restore()
 		return false, cmp.Or(err, fmt.Errorf("%w: %s is of a run on other data", ssm.ErrStored, s.Checkpoint))
 	}
 	t.trainingState, t.started = *c.Training, t.started.Add(-c.Training.Report.Elapsed)
@@ -119,7 +126,7 @@ func (t *trainer) resume(p Problem, s Settings) (resumed bool, err error) {
 	}
 	t.best = t.values()
 	for i, param := range params {
-		if param.Trainable() {
+		if trained[param.Param] {
 			t.best[i] = c.arrays[bestFolder+param.Name].Float64
 			for j, all := range t.tensors() {
 				all[i].Set(0, c.arrays[stateFolders[j]+param.Name].Float64)

@@ -33,6 +33,7 @@ type stepper struct {
 	problem  Problem
 	settings Settings
 	weights  *weights
+	trained  map[*Param]bool
 	moments  [2][]plan.Floats
 	shards   []*shard
 	spans    []span
@@ -75,7 +76,7 @@ type span struct {
 }
 
 func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
-	st := &stepper{problem: p, settings: s, weights: w, moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
+	st := &stepper{problem: p, settings: s, weights: w, trained: p.trained(), moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
 	workers := max(1, s.Workers/shards)
 	for range shards {
 		st.shards = append(st.shards, &shard{
@@ -85,7 +86,7 @@ func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
 	}
 	elements := 0
 	for i, param := range w.params {
-		for from := 0; from < param.size() && param.Trainable(); from += spanSize {
+		for from := 0; from < param.size() && st.trained[param.Param]; from += spanSize {
 			n := min(spanSize, param.size()-from)
 			st.spans, elements = append(st.spans, span{param: i, from: from, n: n}), elements+n
 		}
@@ -114,6 +115,15 @@ func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
 	return st
 }
 
+// store writes the trained weights back to the model.
+func (st *stepper) store() {
+	for i, p := range st.weights.params {
+		if st.trained[p.Param] {
+			st.weights.values[i].Get(p.values, 0)
+		}
+	}
+}
+
 // build returns the outputs of the objective's graph.
 func (st *stepper) build(g *Graph) op.Nodes {
 	loss := st.problem.Objective(g)
@@ -136,7 +146,7 @@ func (st *stepper) build(g *Graph) op.Nodes {
 		var wrt op.Nodes
 		var slots []int
 		for _, p := range Params(term.Params) {
-			if n := g.params[p.Param]; n != nil && p.Trainable() && !claimed[p.Param] {
+			if n := g.params[p.Param]; n != nil && st.trained[p.Param] && !claimed[p.Param] {
 				claimed[p.Param], wrt, slots = true, append(wrt, n), append(slots, gradientOutputs+st.weights.index[p.Param])
 			}
 		}

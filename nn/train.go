@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/latent/latent/nn/op"
@@ -28,6 +29,24 @@ type Problem struct {
 	Data, Validation Dataset
 	// Whole gives each batch to the objective in one piece.
 	Whole bool
+	// Given, if set, holds parameters of Model that this run only reads, as if they were frozen.
+	Given Module
+	// Measure, if set, runs before anything reads the model, to set its statistics
+	// (see [NewStatistic]) from the training data. A run that fails before its first
+	// step puts the old ones back, so that it does not fix the units of the next.
+	Measure func() error
+}
+
+// trained returns the parameters that training changes.
+func (p Problem) trained() map[*Param]bool {
+	trained := map[*Param]bool{}
+	for _, param := range Params(p.Model) {
+		trained[param.Param] = param.Trainable()
+	}
+	for _, param := range Params(p.Given) {
+		trained[param.Param] = false
+	}
+	return trained
 }
 
 // Loss is what an objective computes from a batch. The elements of each node are added up.
@@ -103,7 +122,18 @@ type trainer struct {
 // With validation data the model is left with the parameters that did best on
 // it, and without any with the last ones. That holds too when ctx is cancelled,
 // which returns its error. After [ErrDiverged] the model always has the best ones.
-func Train(ctx context.Context, p Problem, s Settings) (Report, error) {
+func Train(ctx context.Context, p Problem, s Settings) (report Report, err error) {
+	if p.Measure != nil {
+		restore := remember(slices.DeleteFunc(Params(p.Model), func(param NamedParam) bool { return !param.statistic }))
+		defer func() {
+			if err != nil && report.Steps == 0 {
+				restore()
+			}
+		}()
+		if err := p.Measure(); err != nil {
+			return Report{}, fmt.Errorf("training data: %w", err)
+		}
+	}
 	t, err := newTrainer(p, s)
 	if err != nil {
 		return Report{}, err
@@ -263,7 +293,7 @@ func (t *trainer) validate(ctx context.Context) error {
 			return err
 		}
 	}
-	t.weights.store()
+	t.store()
 	if t.Stale++; t.best == nil || record.Validation < r.Best.Validation {
 		r.Best, t.Stale, t.best = record, 0, t.values()
 	}
@@ -294,11 +324,13 @@ func (t *trainer) settle(diverged bool) {
 		return
 	}
 	if !diverged && t.problem.Validation == nil {
-		t.weights.store()
+		t.store()
 		return
 	}
 	for i, p := range t.weights.params {
-		copy(p.values, t.best[i])
+		if t.trained[p.Param] {
+			copy(p.values, t.best[i])
+		}
 	}
 }
 

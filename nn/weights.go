@@ -62,12 +62,3 @@ func (w *weights) allocAll() []plan.Floats {
 	}
 	return all
 }
-
-// store writes the trainable weights back to the model.
-func (w *weights) store() {
-	for i, p := range w.params {
-		if p.Trainable() {
-			w.values[i].Get(p.values, 0)
-		}
-	}
-}

@@ -2,6 +2,7 @@ package models
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/nn"
@@ -53,11 +54,12 @@ func NewDVBF(c DVBFConfig) *inference.Model {
 	}
 }
 
-// stepNetwork returns a perceptron of the given inputs and then of a step's own:
-// the features, the marks of missing entries, and with feedthrough the control.
+// stepNetwork is inference.NewStepEncoder with the further inputs first, as a combiner passes them.
 func stepNetwork(d ssm.Dims, before nn.In, hidden, out int) *nn.MLP {
-	net := nn.NewMLP(append(before, d.Obs, 0, neural.EmissionIn(d)[1]), nn.ReLU, hidden, out)
-	net.Layers[0].Weights[len(before)+1] = nn.NewParam(nn.Constant(0), d.Obs, hidden)
+	net := inference.NewStepEncoder(d, before, nn.ReLU, hidden, out)
+	first := net.Layers[0]
+	own := len(first.Weights) - len(before)
+	first.Weights = slices.Concat(first.Weights[own:], first.Weights[:own])
 	return net
 }
 

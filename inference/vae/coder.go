@@ -39,7 +39,7 @@ const (
 
 // NewCoder returns the coder of a trained model.
 func NewCoder(m *Model, r nn.Runtime) (*Coder, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nil, err
 	}
 	if r.Workers < 0 {

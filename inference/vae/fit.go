@@ -2,7 +2,6 @@ package vae
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -26,7 +25,7 @@ type Settings struct {
 // The first Fit of a model measures the data to scale it. A later one, which
 // fine-tunes the model, keeps those units. Frozen parameters stay as they are.
 func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (nn.Report, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nn.Report{}, err
 	}
 	if err := m.checkData(data, ctx.Err); err != nil {
@@ -41,15 +40,8 @@ func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (nn.Report, er
 		}
 		problem.Validation = loader{s.Validation, packer}
 	}
-	measured := m.Scaling.Measured.Values()
-	if err := m.measure(data); err != nil {
-		return nn.Report{}, fmt.Errorf("training data: %w", err)
-	}
-	report, err := nn.Train(ctx, problem, s.Training)
-	if err != nil && report.Steps == 0 { // a refused run must not fix the units of the next
-		err = errors.Join(err, m.Scaling.Measured.Set(measured))
-	}
-	return report, err
+	problem.Measure = func() error { return m.measure(data) }
+	return nn.Train(ctx, problem, s.Training)
 }
 
 func (m *Model) loss(g *nn.Graph, b batch) nn.Loss {

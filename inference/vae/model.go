@@ -136,22 +136,14 @@ func NewModel(prior Prior, decoder, encoder dist.Network) *Model {
 }
 
 // Load reads a model that nn.Save or [Fit] wrote.
-func Load(path string) (*Model, error) {
-	m, err := nn.Load[*Model](path)
-	if err != nil {
-		return nil, err
-	}
-	if err := m.check(); err != nil {
-		return nil, fmt.Errorf("%w: %s: %w", ssm.ErrStored, path, err)
-	}
-	return m, nil
-}
+func Load(path string) (*Model, error) { return nn.Load[*Model](path) }
 
 func (m *Model) columns() int { return len(m.Decoder.Head.Support()) }
 
 func (m *Model) latent() int { return len(m.Encoder.Head.Support()) }
 
-func (m *Model) check() error {
+// Check returns an error if a part is missing, or the parts do not fit together.
+func (m *Model) Check() error {
 	if m == nil || m.Decoder.Net == nil || m.Decoder.Head == nil || m.Encoder.Net == nil || m.Encoder.Head == nil || m.columns() < 1 || m.latent() < 1 {
 		return fmt.Errorf("%w: a model needs a decoder and an encoder, each with a head of positive size", ssm.ErrSettings)
 	}

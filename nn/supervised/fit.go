@@ -19,7 +19,7 @@ import (
 // Every example is checked before the first step. The first Fit of a model
 // measures the data to scale it; a later one, which fine-tunes, keeps those units.
 func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s nn.Settings) (nn.Report, error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nn.Report{}, err
 	}
 	// The units are read late, because a checkpoint that is resumed brings its own.
@@ -35,11 +35,8 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 		}
 		problem.Validation = batches[X]{validation, current}
 	}
-	inputUnits, targetUnits, measured := m.InputUnits.Values(), m.TargetUnits.Values(), m.Measured.Values()
-	if measured[0] == 0 {
-		if err := m.setUnits(inputs, targets); err != nil {
-			return nn.Report{}, fmt.Errorf("training data: %w", err)
-		}
+	if m.Measured.Values()[0] == 0 {
+		problem.Measure = func() error { return m.setUnits(inputs, targets) }
 	}
 
 	inUnits := func(losses ...*float64) {
@@ -60,9 +57,6 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 	}
 	if errors.Is(err, ssm.ErrData) {
 		err = m.blame(err, data, validation, s)
-	}
-	if err != nil && report.Steps == 0 { // a refused run must not fix the units of the next
-		err = errors.Join(err, m.InputUnits.Set(inputUnits), m.TargetUnits.Set(targetUnits), m.Measured.Set(measured))
 	}
 	return report, err
 }

@@ -62,7 +62,8 @@ func (m *Model[X]) checkParts() error {
 	return nil
 }
 
-func (m *Model[X]) check() error {
+// Check returns an error if a part is missing, or the parts do not fit together.
+func (m *Model[X]) Check() error {
 	if err := m.checkParts(); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type Predictor[X any] struct {
 
 // NewPredictor returns the predictor of a model.
 func NewPredictor[X any](m *Model[X], r nn.Runtime) (*Predictor[X], error) {
-	if err := m.check(); err != nil {
+	if err := m.Check(); err != nil {
 		return nil, err
 	}
 	if r.Workers < 0 {
