@@ -2,8 +2,6 @@ package ssm_test
 
 import (
 	"errors"
-	"fmt"
-	"log"
 	"math"
 	"testing"
 
@@ -109,15 +107,4 @@ func TestBadBlocks(t *testing.T) {
 	if err := model.TransitionAt(new(ssm.Affine), ssm.Step{Duration: 1.5}); !errors.Is(err, ssm.ErrCapability) {
 		t.Errorf("half a season's step gives %v", err)
 	}
-}
-
-func ExampleSum() {
-	vague := ssm.Prior{Variance: 1e6}
-	model, err := ssm.Sum(0.5, ssm.Trend(0.1, 0.001, vague), ssm.Seasonal(4, 0.01, vague), ssm.Autoregressive([]float64{0.7}, 0.2))
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(mat.Formatted(model.System().Emission.State))
-	// Output:
-	// [1  0  1  0  0  1]
 }

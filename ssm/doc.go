@@ -26,4 +26,22 @@
 // row. It only has to draw samples. Densities and Jacobians are further
 // capabilities, such as [EmissionScorer]; an algorithm that needs one that the
 // model lacks returns [ErrCapability] and names it.
+//
+// The classical models are ready-made:
+//
+//	Sum                       trend, season and autoregression, from blocks
+//	NewLinearGaussian         any linear system, from its matrices
+//	NewNonlinearGaussian      your functions, with Gaussian noise
+//	NewPoissonLDS             linear states, seen through counts
+//	NewStochasticVolatility   returns whose variance wanders
+//	NewFuncModel              your functions, with any noise
+//
+// The first three are each a [GaussianModel], which package kalman filters. Package
+// particle filters them all, and [Simulate] draws from them. Package neural has
+// the models that are learned.
+//
+// # Errors
+//
+// The library's errors wrap one of [ErrShape], [ErrData], [ErrSettings],
+// [ErrCapability], [ErrNumerical] and [ErrStored], for [errors.Is].
 package ssm

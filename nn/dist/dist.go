@@ -1,9 +1,3 @@
-// Package dist holds differentiable distributions, and the heads that turn a
-// network's output into one.
-//
-// A distribution is over the last axis of its parameters; the axes before it
-// are a batch, and broadcast. A density network (thesis section 1.1.4) is a
-// [Network]: a layer with a [Head].
 package dist
 
 import (

@@ -1,13 +1,3 @@
-// Package vm runs gorgonia graphs fast.
-//
-// A [VM] translates the graph once into a list of vector kernel calls over
-// memory that it lays out ahead. A run allocates nothing, unless the graph has
-// an op that package op has no kernel for. Large products, long element-wise
-// ops and loops over a batch are shared among the cores; the result depends on
-// the number of workers, by rounding, but never on their timing.
-//
-// Numbers too small to be normal (below 1.2e-38 in float32) may count as zero
-// during a run, which keeps vanishing gradients from slowing it down.
 package vm
 
 import (

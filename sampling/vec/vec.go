@@ -1,11 +1,3 @@
-// Package vec is the vector maths for writing a model that works on a whole
-// population at once. It runs the library's own kernels, which use AVX2 where the
-// processor has it, so a user's model can be as fast as a built-in one.
-//
-// The slices of one call have one length; as in gonum, a mismatch panics. The
-// destination may be the very same slice as an input, but must not overlap one
-// otherwise. Infinities and NaN are treated as package math treats them. Nothing
-// allocates once it is warm, and everything is safe for concurrent use.
 package vec
 
 import (

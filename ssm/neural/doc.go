@@ -5,6 +5,13 @@
 // Package inference trains a model, and [Model.SSM] then gives the [View] of it
 // that simulates, and runs in the particle and Kalman filters.
 //
+// # Your own parts
+//
+// A part is any value with the method of [Initial], [Transition] or [Emission]. The
+// method works on a batch, one state a row, and runs only to build the graph. Keep
+// what is learned in fields that lead to an [nn.Param], and read it with
+// [nn.Graph.Param]; training, freezing and saving find it there.
+//
 // # Units
 //
 // Training measures the data once and stores a [Scaling] in the model. The parts
