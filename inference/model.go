@@ -38,6 +38,8 @@ type Trajectory struct {
 
 // Bound is a lower bound on the log likelihood.
 type Bound interface {
+	// Estimate builds the bound of the model gen on a batch, from draws of q. It works in
+	// the model's units; [Fit] and a [Smoother] convert its value to the data's.
 	Estimate(g *nn.Graph, gen *neural.Model, q Posterior, b *Batch) Estimate
 }
 
@@ -45,7 +47,7 @@ type Bound interface {
 type Estimate struct {
 	// Value (B) is the estimate of the bound for each sequence.
 	Value *op.Node
-	// Loss is minimised. Nil means -Value.
+	// Loss, of any shape, is added up and minimised. Nil means -Value.
 	Loss *op.Node
 	// Others are further losses for some of the parameters.
 	Others []nn.Term

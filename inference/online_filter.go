@@ -218,7 +218,8 @@ func (f *OnlineFilter) Step() int { return f.now.index }
 // Mean returns the belief's mean, exactly.
 func (f *OnlineFilter) Mean() []float64 { return slices.Clone(f.now.mean) }
 
-// Belief returns draws from the belief. Asking twice gives the same answer.
+// Belief returns [OnlineSettings.Particles] draws from the belief, one a row.
+// Asking twice gives the same answer.
 func (f *OnlineFilter) Belief() (sampling.Weighted, error) {
 	points, src := mat.NewDense(f.settings.Particles, f.dims.State, nil), f.stream()
 	if err := (believed{f.view, f}).SampleInitial(points, ssm.Step{}, &src); err != nil {

@@ -33,6 +33,7 @@ type Smoothing struct {
 
 // Combiner is the part of a posterior that gives one step's distribution.
 type Combiner interface {
+	// Combine returns the posterior, with B as its batch, of the variable that at.Prior draws.
 	Combine(g *nn.Graph, at Position) dist.Distribution
 }
 

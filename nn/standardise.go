@@ -49,8 +49,8 @@ func (s Standardiser) LogScales() []float64 {
 // Moments measures columns of data, a row at a time. Make it with one element for each column.
 type Moments []Column
 
-// Column keeps running moments by Welford's method, in units of the largest
-// value, so that squares neither overflow nor vanish.
+// Column is what [Moments] has measured of one column. It keeps running moments by
+// Welford's method, in units of the largest value, so that squares neither overflow nor vanish.
 type Column struct {
 	weight, unit, mean, squares float64
 	notBinary                   bool

@@ -42,6 +42,7 @@
 //
 // # Errors
 //
-// The library's errors wrap one of [ErrShape], [ErrData], [ErrSettings],
-// [ErrCapability], [ErrNumerical] and [ErrStored], for [errors.Is].
+// The errors of models, filters and learners wrap one of [ErrShape], [ErrData],
+// [ErrSettings], [ErrCapability], [ErrNumerical] and [ErrStored], for errors.Is.
+// Packages sampling and mcmc, which know nothing of models, have their own.
 package ssm

@@ -131,7 +131,7 @@ func Fuse(first Belief, others ...Belief) (Belief, error) {
 }
 
 // Marginals is a Gaussian distribution for each step of a sequence. Mean and
-// Covariance return its own memory.
+// Covariance share its memory, so copy their results before you change them.
 type Marginals struct {
 	mean *mat.Dense
 	covs []float64

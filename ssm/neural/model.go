@@ -44,16 +44,19 @@ func (p Prior) StateOf(drawn *op.Node) *op.Node {
 
 // Initial is the distribution of the first state.
 type Initial interface {
+	// First returns the prior of z[0] for step.Rows sequences.
 	First(g *nn.Graph, step Step) Prior
 }
 
 // Transition is the distribution of the state that follows z (B×State).
 type Transition interface {
+	// Next returns the prior of z[t+1], given z[t] = z and step t.
 	Next(g *nn.Graph, z *op.Node, step Step) Prior
 }
 
 // Emission is the distribution of the observation of z (B×State).
 type Emission interface {
+	// Emit returns the distribution of x[t] (B×Obs), in the model's units, given z[t] = z.
 	Emit(g *nn.Graph, z *op.Node, step Step) dist.Distribution
 	// Support returns the kind of each column of the observation.
 	Support() []dist.Support

@@ -14,8 +14,10 @@ import (
 // Scaling holds the maps from the data's units to a model's. They are
 // identities until [Model.Measure] sets them. Each has a row of shifts and a row of scales.
 type Scaling struct {
+	// Obs, Features (each 2×Obs) and Control (2×Control) are those of [Units].
 	Obs, Features, Control *nn.Param
-	Measured               *nn.Param // 1 or 0
+	// Measured is 1 once they are set, and 0 before.
+	Measured *nn.Param
 }
 
 func newScaling(d ssm.Dims) *Scaling {
