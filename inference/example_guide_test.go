@@ -9,7 +9,6 @@ import (
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/inference/kalman"
 	"github.com/latent/latent/inference/particle"
-	"github.com/latent/latent/internal/systems"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
@@ -23,7 +22,9 @@ func ExampleGuide() {
 			log.Fatal(err)
 		}
 	}
-	ctx, system := context.Background(), systems.Rotating()
+	ctx := context.Background()
+	system, err := ssm.Sum(0.1, ssm.Autoregressive([]float64{0.7}, 0.2))
+	check(err)
 	data, _, err := ssm.SimulateMany(system, 500, 8, ssm.Sequence{}, sampling.NewStream(1))
 	check(err)
 	gen, err := neural.FromLinear(system)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/inference/kalman"
-	"github.com/latent/latent/internal/systems"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
@@ -25,15 +24,15 @@ import (
 func ExampleFit() {
 	x := mat.NewDense(200, 1, nil)
 	x.Apply(func(t, _ int, _ float64) float64 { return 50 + 20*math.Cos(float64(t)*math.Pi/5) }, x)
+	for t := 7; t < 200; t += 7 {
+		x.Set(t, 0, math.NaN())
+	}
 	seq := ssm.Sequence{X: x}
 
 	d := ssm.Dims{State: 2, Obs: 1}
 	gen := neural.NewModel(d, neural.NewInitial(d), neural.NewResidual(d, nn.Tanh, 8),
 		neural.NewEmission(d, dist.NormalHead{N: d.Obs}, nn.Identity))
 	model := &inference.Model{Generative: gen, Posterior: inference.NewSmoothing(d, inference.SmoothingConfig{Encoder: 8, Hidden: 8})}
-	for t := 7; t < 200; t += 7 {
-		x.Set(t, 0, math.NaN())
-	}
 	settings := inference.Settings{Window: 10, Training: nn.Settings{Steps: 500, Rate: 0.02, BatchSize: 16}}
 	if _, err := inference.Fit(context.Background(), model, ssm.Sequences{seq}, settings); err != nil {
 		log.Fatal(err)
@@ -66,7 +65,11 @@ func (r Renyi) Estimate(g *nn.Graph, gen *neural.Model, q inference.Posterior, b
 
 // A bound of your own trains a posterior for a known system, and is tighter than the ELBO.
 func ExampleBound() {
-	ctx, system, src := context.Background(), systems.Rotating(), sampling.NewStream(1)
+	ctx, src := context.Background(), sampling.NewStream(1)
+	system, err := ssm.Sum(1, ssm.Trend(0.5, 0.1, ssm.Prior{Variance: 1}))
+	if err != nil {
+		log.Fatal(err)
+	}
 	data, _, err := ssm.SimulateMany(system, 200, 5, ssm.Sequence{}, src)
 	if err != nil {
 		log.Fatal(err)
