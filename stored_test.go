@@ -1,15 +1,20 @@
 package latent_test
 
 import (
+	"archive/zip"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -20,7 +25,6 @@ import (
 	"github.com/latent/latent/inference/models"
 	"github.com/latent/latent/inference/particle"
 	"github.com/latent/latent/inference/vae"
-	"github.com/latent/latent/internal/archive"
 	"github.com/latent/latent/internal/systems"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
@@ -28,6 +32,7 @@ import (
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/sets"
 	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/seqio"
 )
 
 var addStored = flag.Bool("add-stored", false, "write the files that testdata/v1 lacks; those that it has are never replaced")
@@ -103,7 +108,7 @@ func storedState[Update any](f storedFilter, observe func(x []float64, u ...floa
 		write: func(t *testing.T, path string) {
 			ok(observe([]float64{0.5, 1}))(t)
 			noError(t, f.Predict(nil))
-			noError(t, archive.WriteFile(path, f.Save))
+			noError(t, seqio.WriteFile(path, f.Save))
 		},
 		read: func(t *testing.T, path string) float64 {
 			noError(t, f.Restore(bytes.NewReader(ok(os.ReadFile(path))(t))))
@@ -122,6 +127,7 @@ func TestStoredFilesStillOpen(t *testing.T) {
 		return models.NewNearLinear(models.NearLinearConfig{Dims: d, Hidden: n, Posterior: small})
 	}
 	exact := ok(kalman.NewFilter(systems.Rotating(), kalman.Settings{}))(t)
+	lagged := ok(kalman.NewFixedLag(systems.Rotating(), 2, kalman.Settings{}))(t)
 	sampled := ok(particle.NewFilter(systems.Rotating(), particle.Settings{Particles: 10}))(t)
 	onlinePath := filepath.Join(folder, "online.npz")
 	if *addStored && missing(onlinePath) {
@@ -137,7 +143,11 @@ func TestStoredFilesStillOpen(t *testing.T) {
 	mean := make([]float64, 2)
 
 	kinds := map[string]storedKind{
-		"kalman-state":   storedState(exact, exact.Observe, func() float64 { exact.MeanTo(mean); return mean[0] + exact.LogLik() }),
+		"kalman-state": storedState(exact, exact.Observe, func() float64 { exact.MeanTo(mean); return mean[0] + exact.LogLik() }),
+		"fixedlag-state": storedState(lagged, lagged.Observe, func() float64 {
+			ok(lagged.Observe([]float64{1, 0.5}))(t)
+			return ok(lagged.Belief(1))(t).Mean()[0]
+		}),
 		"particle-state": storedState(sampled, sampled.Observe, func() float64 { sampled.MeanTo(mean); return mean[0] + sampled.LogLik() }),
 		"online-state":   storedState(learned, observe, func() float64 { return learned.Mean()[0] }),
 		"vae":            storedModule(vae.New(vae.Config{Head: dist.BernoulliHead{N: 2}, Hidden: []int{n}})),
@@ -171,6 +181,41 @@ func TestStoredFilesStillOpen(t *testing.T) {
 				t.Errorf("the file sums up to %v, want %v", got, want)
 			}
 		})
+	}
+}
+
+// A new kind of archive, or a new version of one, needs a file in testdata.
+func TestEachStoredFormatHasAFile(t *testing.T) {
+	kept := map[string]bool{}
+	for _, path := range ok(filepath.Glob("testdata/v*/*.npz"))(t) {
+		z := ok(zip.OpenReader(path))(t)
+		var format struct {
+			Kind    string
+			Version int
+		}
+		noError(t, errors.Join(json.Unmarshal(ok(fs.ReadFile(z, "description.json"))(t), &format), z.Close()))
+		kept[fmt.Sprint(format.Kind, " v", format.Version)] = true
+	}
+	declaration, declared := regexp.MustCompile(`archive\.Format\{Kind: "(.+)", Version: (\d+)\}`), 0
+	noError(t, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		if path == "examples" {
+			return fs.SkipDir
+		}
+		if err != nil || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		for _, format := range declaration.FindAllStringSubmatch(string(ok(os.ReadFile(path))(t)), -1) {
+			declared++
+			for version := range ok(strconv.Atoi(format[2]))(t) {
+				if name := fmt.Sprint(format[1], " v", version+1); !kept[name] {
+					t.Errorf("%s: testdata has no %s", path, name)
+				}
+			}
+		}
+		return nil
+	}))
+	if declared == 0 {
+		t.Error("no format is declared in the way that this test looks for")
 	}
 }
 
