@@ -26,27 +26,20 @@ func newSurvey(gen *neural.Model, data ssm.Dataset) (*survey, error) {
 	if data == nil || data.Len() == 0 {
 		return nil, fmt.Errorf("%w: there are no sequences", ssm.ErrData)
 	}
-	s, support := &survey{data: data, lengths: make([]int, data.Len())}, gen.Emission.Support()
+	s := &survey{data: data, lengths: make([]int, data.Len())}
 	s.low, s.high = slices.Repeat([]float64{math.Inf(1)}, gen.Dims.Obs), slices.Repeat([]float64{math.Inf(-1)}, gen.Dims.Obs)
 	for i := range s.lengths {
 		seq, err := data.Sequence(i)
 		if err == nil {
-			err = seq.Check(gen.Dims)
-		}
-		for t := 0; t < seq.Len() && err == nil; t++ {
-			x := seq.X.RawRowView(t)
-			s.add(x)
-			if err = neural.CheckSupport(x, support); err == nil && t < seq.Len()-1 {
-				err = neural.CheckDuration(seq.Step(t).Duration)
-			}
-			if err != nil {
-				err = fmt.Errorf("step %d: %w", t, err)
-			}
+			err = gen.CheckSequence(seq)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("sequence %d: %w", i, err)
 		}
 		s.lengths[i] = seq.Len()
+		for t := range seq.Len() {
+			s.add(seq.X.RawRowView(t))
+		}
 	}
 	return s, nil
 }

@@ -106,6 +106,25 @@ func (m *Model) Emitting(rows int, control *op.Node) Step {
 	return Step{Rows: rows, Control: control}
 }
 
+// CheckSequence reports whether seq is data for the model: of its sizes, with each
+// column of its kind, and in steps of length 1.
+func (m *Model) CheckSequence(seq ssm.Sequence) error {
+	if err := seq.Check(m.Dims); err != nil {
+		return err
+	}
+	support := m.Emission.Support()
+	for t := range seq.Len() {
+		err := CheckSupport(seq.X.RawRowView(t), support)
+		if err == nil && t < seq.Len()-1 {
+			err = CheckDuration(seq.Step(t).Duration)
+		}
+		if err != nil {
+			return fmt.Errorf("step %d: %w", t, err)
+		}
+	}
+	return nil
+}
+
 // CheckSupport reports whether each entry of an observation is missing or of its column's kind.
 func CheckSupport(x []float64, support []dist.Support) error {
 	for j, s := range support {
