@@ -6,8 +6,8 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/plan"
-	"github.com/latent/latent/nn/internal/team"
 	"github.com/latent/latent/nn/op"
 	"github.com/latent/latent/nn/vm"
 	"github.com/latent/latent/sampling"
@@ -57,7 +57,7 @@ func (c *compiler) run(b *Batch, src *sampling.Stream, progress float64) ([]plan
 }
 
 func (c *compiler) compile(b *Batch) (p *program, err error) {
-	defer team.Recover(&err)
+	defer parallel.Recover(&err)
 	p = &program{graph: newGraph(c.weights, b, c.training)}
 	func() {
 		c.weights.building.Lock()

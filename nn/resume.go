@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/latent/latent/internal/archive"
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/plan"
-	"github.com/latent/latent/nn/internal/team"
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
 )
@@ -58,7 +58,7 @@ const digestedExamples = 256
 
 // digest returns a checksum of a problem's data as training sees it.
 func digest(p Problem) (sum uint32, err error) {
-	defer team.Recover(&err)
+	defer parallel.Recover(&err)
 	var b Batch
 	var bytes []byte
 	for _, data := range []Dataset{p.Data, p.Validation} {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/plan"
-	"github.com/latent/latent/nn/internal/team"
 	"github.com/latent/latent/nn/op"
 	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
@@ -23,8 +23,8 @@ const (
 const (
 	// spanSize is the most elements of a parameter that are updated as one piece.
 	spanSize = 1 << 14
-	// spansPerWorker is the least number of full spans worth waking a core for.
-	spansPerWorker = 4
+	// leastWide is the size of the smallest matrix whose products with few rows may be worth sharing.
+	leastWide = 1 << 17
 )
 
 // stepper takes optimisation steps. Each core computes the gradient of its
@@ -38,13 +38,26 @@ type stepper struct {
 	shards   []*shard
 	spans    []span
 
-	differentiate, gather, apply *team.Team
+	team                         *parallel.Team
+	differentiate, gather, apply phase
 
-	// What the teams work on.
+	// What the phases work on.
 	examples []int
 	noise    sampling.Stream
 	progress float64
 	update   update
+}
+
+// phase is a part of a step, whose tasks run side by side.
+type phase struct {
+	tasks int
+	work  func(worker, task int) error
+	cost  parallel.Cost
+}
+
+func (st *stepper) run(p *phase) (err error) {
+	defer parallel.Recover(&err)
+	return st.team.For(&p.cost, p.tasks, p.work)
 }
 
 // shard is one core's share of a batch.
@@ -53,8 +66,10 @@ type shard struct {
 	batch                Batch
 	noise                sampling.Stream
 	outputs              []plan.Floats
-	total                tally
-	scratch              [1]float64
+	// gradients has each parameter's, or no memory. It lies in outputs, or for several pieces in sums.
+	gradients, sums []plan.Floats
+	total           tally
+	scratch         [1]float64
 }
 
 // tally is a sum of losses and what to divide it by.
@@ -76,43 +91,59 @@ type span struct {
 }
 
 func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
-	st := &stepper{problem: p, settings: s, weights: w, trained: p.trained(), moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
+	st := &stepper{problem: p, settings: s, weights: w, trained: p.trained(), team: parallel.NewTeam(s.Workers), moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
 	workers := max(1, s.Workers/shards)
 	for range shards {
 		st.shards = append(st.shards, &shard{
 			training:   compiler{weights: w, workers: workers, build: st.build, training: true},
 			evaluating: compiler{weights: w, workers: workers, build: st.build},
+			gradients:  make([]plan.Floats, len(w.params)), sums: make([]plan.Floats, len(w.params)),
 		})
 	}
-	elements := 0
 	for i, param := range w.params {
 		for from := 0; from < param.size() && st.trained[param.Param]; from += spanSize {
-			n := min(spanSize, param.size()-from)
-			st.spans, elements = append(st.spans, span{param: i, from: from, n: n}), elements+n
+			st.spans = append(st.spans, span{param: i, from: from, n: min(spanSize, param.size()-from)})
 		}
 	}
-	st.differentiate = team.New(shards, func(i int) error {
+	st.differentiate = phase{tasks: shards, work: func(_, i int) error {
 		sh, n := st.shards[i], len(st.examples)
 		sh.noise, sh.total = st.noise.Fork(uint64(i)), tally{}
-		return sh.run(&sh.training, p.Data, st.examples[n*i/shards:n*(i+1)/shards], st.progress)
-	})
-	overSpans := func(f func(*span, plan.Floats)) *team.Team {
-		n := max(1, min(s.Workers, elements/(spansPerWorker*spanSize)))
-		scratch := w.alloc(n * spanSize)
-		return team.New(n, func(i int) error {
+		return st.differentiateShare(sh, st.examples[n*i/shards:n*(i+1)/shards])
+	}}
+	scratch := w.alloc(s.Workers * spanSize)
+	overSpans := func(f func(*span, plan.Floats)) phase {
+		return phase{tasks: len(st.spans), work: func(worker, i int) error {
 			defer kernel.FlushDenormals().Restore()
-			for j := i; j < len(st.spans); j += n {
-				s := &st.spans[j]
-				s.squaredNorm = 0
-				if gradient := st.gradient(s, scratch.Slice(i*spanSize, spanSize)); gradient.Memory != nil {
-					f(s, gradient)
-				}
+			s := &st.spans[i]
+			s.squaredNorm = 0
+			if gradient := st.gradient(s, scratch.Slice(worker*spanSize, spanSize)); gradient.Memory != nil {
+				f(s, gradient)
 			}
 			return nil
-		})
+		}}
 	}
 	st.gather, st.apply = overSpans(st.gatherSpan), overSpans(st.applySpan)
 	return st
+}
+
+// mostlyWide reports whether a batch has so few rows for its weights that each
+// shard would spend its time moving them. A problem that fails here fails again in its first step.
+func mostlyWide(p Problem, w *weights, batchSize int) (wide bool) {
+	if !slices.ContainsFunc(w.params, func(p NamedParam) bool { return p.size() >= leastWide }) {
+		return false
+	}
+	defer parallel.Recover(new(error))
+	var b Batch
+	examples := make([]int, batchSize)
+	for i := range examples {
+		examples[i] = i % p.Data.Len()
+	}
+	if p.Data.Load(&b, examples, sampling.NewStream(0)) != nil {
+		return false
+	}
+	var block plan.Block
+	_, _, err := op.Lower(&block, op.Nodes{p.Objective(newGraph(w, &b, true)).Sum})
+	return err == nil && block.MostlyWide()
 }
 
 // store writes the trained weights back to the model.
@@ -160,6 +191,31 @@ func (st *stepper) build(g *Graph) op.Nodes {
 	return outputs
 }
 
+// differentiateShare finds the gradients for some examples, a piece at a time.
+func (st *stepper) differentiateShare(sh *shard, examples []int) error {
+	n, most := len(examples), st.problem.most(len(examples))
+	pieces := (n + most - 1) / most
+	clear(sh.gradients)
+	for k := range pieces {
+		if err := sh.run(&sh.training, st.problem.Data, examples[n*k/pieces:n*(k+1)/pieces], st.progress); err != nil {
+			return err
+		}
+		for i, gradient := range sh.outputs[gradientOutputs:] {
+			switch {
+			case gradient.Memory == nil:
+			case pieces == 1:
+				sh.gradients[i] = gradient
+			case sh.gradients[i].Memory == nil:
+				sh.sums[i] = plan.Floats{Memory: append(sh.sums[i].Memory[:0], gradient.Memory...), Size: gradient.Size}
+				sh.gradients[i] = sh.sums[i]
+			default:
+				add(sh.sums[i], sh.sums[i], gradient)
+			}
+		}
+	}
+	return nil
+}
+
 // run evaluates the objective on some examples, and adds the result to the shard's total.
 func (sh *shard) run(c *compiler, data Dataset, examples []int, progress float64) (err error) {
 	sh.batch.Reset()
@@ -192,13 +248,13 @@ func (st *stepper) total() (t tally) {
 // step takes step number n on the given examples. It changes nothing if it fails.
 func (st *stepper) step(n int, examples []int, noise sampling.Stream, progress float64) (loss tally, gradNorm float64, err error) {
 	st.examples, st.noise, st.progress = examples, noise, progress
-	if err := st.differentiate.Run(); err != nil {
+	if err := st.run(&st.differentiate); err != nil {
 		return loss, 0, err
 	}
 	if loss = st.total(); loss.Count == 0 {
 		return loss, 0, nil
 	}
-	if err := st.gather.Run(); err != nil {
+	if err := st.run(&st.gather); err != nil {
 		return loss, 0, err
 	}
 	for _, s := range st.spans {
@@ -212,7 +268,7 @@ func (st *stepper) step(n int, examples []int, noise sampling.Stream, progress f
 		step: n, rate: st.settings.Rate * st.settings.Schedule(progress),
 		gradScale: min(1, st.settings.Clip/gradNorm) / loss.Count,
 	}
-	return loss, gradNorm, st.apply.Run()
+	return loss, gradNorm, st.run(&st.apply)
 }
 
 // gradient returns the sum of the shards' gradients for a span, which has no memory
@@ -220,7 +276,7 @@ func (st *stepper) step(n int, examples []int, noise sampling.Stream, progress f
 // model that is faster than keeping a further copy of them all out of cache.
 func (st *stepper) gradient(s *span, scratch plan.Floats) (sum plan.Floats) {
 	for _, sh := range st.shards {
-		whole := sh.outputs[gradientOutputs+s.param]
+		whole := sh.gradients[s.param]
 		if whole.Memory == nil {
 			continue
 		}
@@ -247,8 +303,8 @@ func (st *stepper) applySpan(s *span, gradient plan.Floats) {
 // evaluate returns the loss on the given examples, with noise that depends on noise and their order alone.
 func (st *stepper) evaluate(data Dataset, examples []int, noise *sampling.Stream, interrupted func() error) (tally, error) {
 	shards := len(st.shards)
-	batches := slices.Collect(slices.Chunk(examples, (st.settings.BatchSize+shards-1)/shards))
-	err := team.New(shards, func(i int) error {
+	batches := slices.Collect(slices.Chunk(examples, st.problem.most((st.settings.BatchSize+shards-1)/shards)))
+	err := st.run(&phase{tasks: shards, work: func(_, i int) error {
 		sh := st.shards[i]
 		sh.total = tally{}
 		for j := i; j < len(batches); j += shards {
@@ -261,6 +317,6 @@ func (st *stepper) evaluate(data Dataset, examples []int, noise *sampling.Stream
 			}
 		}
 		return nil
-	}).Run()
+	}})
 	return st.total(), err
 }

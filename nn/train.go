@@ -29,12 +29,23 @@ type Problem struct {
 	Data, Validation Dataset
 	// Whole gives each batch to the objective in one piece.
 	Whole bool
+	// Piece, if positive, is the most examples that the objective gets at once, unless
+	// Whole is set. That bounds the memory of a large batch, and keeps it in cache.
+	Piece int
 	// Given, if set, holds parameters of Model that this run only reads, as if they were frozen.
 	Given Module
 	// Measure, if set, runs before anything reads the model, to set its statistics
 	// (see [NewStatistic]) from the training data. A run that fails before its first
 	// step puts the old ones back, so that it does not fix the units of the next.
 	Measure func() error
+}
+
+// most returns how many of n examples the objective gets at once.
+func (p Problem) most(n int) int {
+	if p.Whole || p.Piece < 1 {
+		return n
+	}
+	return min(n, p.Piece)
 }
 
 // trained returns the parameters that training changes.
@@ -192,10 +203,15 @@ func newTrainer(p Problem, s Settings) (*trainer, error) {
 
 func (t *trainer) equip(p Problem, s Settings) error {
 	w, err := newWeights(p.Model, s.Float64)
-	if s.Workers = t.Workers; err == nil {
-		t.stepper = newStepper(p, s, w, t.Shards)
+	if err != nil {
+		return err
 	}
-	return err
+	if fresh := len(t.Report.History) == 0; fresh && t.Shards > 1 && mostlyWide(p, w, s.BatchSize) {
+		t.Shards = 1 // whose graph shares each product instead
+	}
+	s.Workers = t.Workers
+	t.stepper = newStepper(p, s, w, t.Shards)
+	return nil
 }
 
 // fraction returns the progress of training.

@@ -111,6 +111,35 @@ func TestTrainFindsTheLineOnAnyNumberOfCores(t *testing.T) {
 	}
 }
 
+func TestSharingTheWorkChangesOnlyRounding(t *testing.T) {
+	for name, c := range map[string]struct {
+		widths         []int
+		workers, piece int
+		rows           []int // that the objective gets, in any order
+	}{
+		"pieces":                  {[]int{8, 1}, 2, 6, []int{4, 5, 6}},
+		"few rows, large weights": {[]int{601, 530, 1}, 3, 0, []int{32}},
+	} {
+		var rows []int
+		fit := func(workers, piece int) []float64 {
+			m := nn.NewMLP(nn.In{1}, nn.ReLU, c.widths...)
+			p := regression(m)
+			objective := p.Objective
+			p.Piece, rows, p.Objective = piece, nil, func(g *nn.Graph) nn.Loss {
+				rows = append(rows, op.Dim(g.Data("x"), 0))
+				return objective(g)
+			}
+			report := train(t, p, nn.Settings{Runtime: nn.Runtime{Float64: true, Workers: workers}, Steps: 2, Optimiser: nn.SGD{}})
+			return append(valuesOf(m), report.History[1].Loss, report.History[1].Validation)
+		}
+		want := fit(1, 0)
+		graphtest.Close(t, name, fit(c.workers, c.piece), want, 1e-12)
+		if slices.Sort(rows); !slices.Equal(slices.Compact(rows), c.rows) {
+			t.Errorf("%s: the objective got %v rows, want %v", name, rows, c.rows)
+		}
+	}
+}
+
 func TestLargeParametersAreUpdatedWhole(t *testing.T) {
 	m := nn.NewParam(nn.Constant(1), 150001)
 	train(t, nn.Problem{Model: m, Data: line{8, 0}, Objective: func(g *nn.Graph) nn.Loss {

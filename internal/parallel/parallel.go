@@ -2,6 +2,7 @@
 package parallel
 
 import (
+	"fmt"
 	"math"
 	"runtime"
 	"sync"
@@ -28,7 +29,8 @@ func For(workers, n int, body func(worker, i int) error) error {
 	if workers <= 1 || n <= 1 {
 		return serially(n, body)
 	}
-	j := newJob(n, body)
+	j := new(job)
+	j.start(n, body)
 	for worker := 1; worker < min(workers, n); worker++ {
 		go j.work(worker, false)
 	}
@@ -38,10 +40,14 @@ func For(workers, n int, body func(worker, i int) error) error {
 
 // Team runs one short loop after another. Waking a thread can take longer than such a
 // loop, so the team's goroutines stay awake for a moment after each. Then they end, and
-// so a team needs no closing. It belongs to one goroutine, which is its worker 0.
+// so a team needs no closing. It belongs to one goroutine, which is its worker 0, and
+// its loops allocate nothing.
 type Team struct {
-	awake []atomic.Bool // of workers 1 and up
-	job   atomic.Pointer[job]
+	// Of workers 1 and up:
+	awake   []atomic.Bool
+	helpers []func()
+
+	job job
 }
 
 const (
@@ -52,7 +58,13 @@ const (
 )
 
 // NewTeam returns a team of the given number of workers.
-func NewTeam(workers int) *Team { return &Team{awake: make([]atomic.Bool, max(workers, 1)-1)} }
+func NewTeam(workers int) *Team {
+	t := &Team{awake: make([]atomic.Bool, max(workers, 1)-1)}
+	for k := range t.awake {
+		t.helpers = append(t.helpers, func() { t.help(k + 1) })
+	}
+	return t
+}
 
 // Cost remembers how much work a loop was, so that one too short to gain from a team
 // keeps to the caller's goroutine the next time. The zero value is ready for use.
@@ -70,12 +82,11 @@ func (t *Team) For(cost *Cost, n int, body func(worker, i int) error) error {
 		cost.isSmall = time.Since(start) < worthSharing
 		return err
 	}
-	j := newJob(n, body)
-	t.job.Store(j)
-	defer t.job.Store(nil)
+	j := &t.job
+	j.start(n, body)
 	for k := range min(len(t.awake), n-1) {
 		if !t.awake[k].Swap(true) {
-			go t.help(k + 1)
+			go t.helpers[k]()
 		}
 	}
 	start = time.Now()
@@ -95,14 +106,8 @@ func serially(n int, body func(worker, i int) error) error {
 }
 
 func (t *Team) help(worker int) {
-	var last *job
-	for poll(func() bool {
-		j := t.job.Load()
-		isNew := j != nil && j != last
-		last = j
-		return isNew
-	}) {
-		last.work(worker, worker%2 == 1)
+	for poll(t.job.open) {
+		t.job.work(worker, worker%2 == 1)
 	}
 	t.awake[worker-1].Store(false)
 }
@@ -120,7 +125,7 @@ func poll(ready func() bool) bool {
 	return false
 }
 
-// job is one loop.
+// job is one loop at a time.
 type job struct {
 	body func(worker, i int) error
 	// unclaimed holds the first iteration that nobody has taken in its low half, and
@@ -135,13 +140,20 @@ type job struct {
 	panicked any
 }
 
-func newJob(n int, body func(worker, i int) error) *job {
-	j := &job{body: body}
-	j.unclaimed.Store(uint64(n) << 32)
+// start opens a loop. A worker that is late for the last one reads nothing but
+// unclaimed until it has claimed an iteration, so that is set last.
+func (j *job) start(n int, body func(worker, i int) error) {
+	j.body, j.err, j.panicked = body, nil, nil
 	j.unfinished.Store(int64(n))
 	j.failedAt.Store(int64(n))
 	j.finished.Add(1)
-	return j
+	j.unclaimed.Store(uint64(n) << 32)
+}
+
+// open reports whether an iteration is unclaimed.
+func (j *job) open() bool {
+	span := j.unclaimed.Load()
+	return span&math.MaxUint32 != span>>32
 }
 
 func (j *job) wait() error {
@@ -192,5 +204,16 @@ func (j *job) fail(i int, err error, panicked any) {
 	if int64(i) < j.failedAt.Load() {
 		j.failedAt.Store(int64(i))
 		j.err, j.panicked = err, panicked
+	}
+}
+
+// Recover stores a panic in *err. Defer it.
+func Recover(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case error:
+		*err = r
+	default:
+		*err = fmt.Errorf("panic: %v", r)
 	}
 }

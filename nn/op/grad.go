@@ -3,9 +3,9 @@ package op
 import (
 	"slices"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/plan"
 	"github.com/latent/latent/nn/internal/stock"
-	"github.com/latent/latent/nn/internal/team"
 )
 
 // Grad returns the gradient of the scalar cost with respect to each of wrt,
@@ -163,7 +163,7 @@ func (o *operation) DiffWRT(inputs int) []bool {
 // SymDiff wraps an element's gradient in an injection, a scalar that gorgonia
 // can add to those of the other elements. The tuple takes that sum apart again.
 func (o *operation) SymDiff(_ Nodes, _, g *Node) (grads Nodes, err error) {
-	defer team.Recover(&err)
+	defer parallel.Recover(&err)
 	if o.of != nil {
 		injection := &operation{index: o.index, injects: true, rule: rule{name: "inject",
 			lower: func(b *plan.Block, _ values) values { return values{b.Fill(0, 1, 1, elementSize(g))} }}}

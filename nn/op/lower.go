@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/plan"
 	"github.com/latent/latent/nn/internal/stock"
-	"github.com/latent/latent/nn/internal/team"
 	"github.com/latent/latent/ssm"
 )
 
@@ -112,7 +112,7 @@ func shaped(b *plan.Block, v *plan.Value, shape []int) *plan.Value {
 // values of the outputs, and of the inputs and constants that they read.
 // It is the link to package vm, and of no use elsewhere.
 func Lower(b *plan.Block, outputs Nodes) (out []*plan.Value, leaves map[*Node]*plan.Value, err error) {
-	defer team.Recover(&err)
+	defer parallel.Recover(&err)
 	audit(outputs...)
 	l := lowered{}
 	leaves = lowered{}

@@ -12,8 +12,8 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 	"gorgonia.org/tensor"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/graphtest"
-	"github.com/latent/latent/nn/internal/team"
 	"github.com/latent/latent/nn/op"
 	"github.com/latent/latent/nn/vm"
 	"github.com/latent/latent/ssm"
@@ -428,7 +428,7 @@ func TestPoissonQuantile(t *testing.T) {
 
 // attempt builds and runs a node, and returns the first error or panic.
 func attempt(build func() node) (err error) {
-	defer team.Recover(&err)
+	defer parallel.Recover(&err)
 	m, err := vm.New(op.Nodes{build()}, vm.Settings{})
 	if err != nil {
 		return err

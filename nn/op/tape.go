@@ -5,8 +5,8 @@ import (
 
 	"gorgonia.org/gorgonia"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/nn/internal/plan"
-	"github.com/latent/latent/nn/internal/team"
 	"github.com/latent/latent/ssm"
 )
 
@@ -19,7 +19,7 @@ type tapeProgram struct {
 
 // Do evaluates the op for gorgonia's TapeMachine, on the kernels that package vm uses.
 func (o *operation) Do(inputs ...gorgonia.Value) (result gorgonia.Value, err error) {
-	defer team.Recover(&err)
+	defer parallel.Recover(&err)
 	result, memory := plan.NewTensor(o.node.Dtype(), o.node.Shape())
 	if o.of != nil {
 		copy(memory, o.of.tape.Output(o.index))

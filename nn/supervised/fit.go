@@ -35,6 +35,7 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 		}
 		problem.Validation = batches[X]{validation, current}
 	}
+	problem.Piece = m.piece(data, s.Seed)
 	if m.Measured.Values()[0] == 0 {
 		problem.Measure = func() error { return m.setUnits(inputs, targets) }
 	}
@@ -59,6 +60,18 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 		err = m.blame(err, data, validation, s)
 	}
 	return report, err
+}
+
+// piece returns how many examples, of the size of the first, have about as many rows
+// as a layer can keep in cache. The steps of a series are not in cache together, so it has no limit.
+func (m *Model[X]) piece(data Dataset[X], seed uint64) int {
+	const cachedRows, leastExamples = 800, 4
+	x, _, err := data.Example(0, sampling.NewStream(seed))
+	if _, isSeries := any(m.Input).(Series); isSeries || err != nil {
+		return 0
+	}
+	rows, _ := m.Input.Check(x) // the survey has accepted it
+	return max(leastExamples, cachedRows/max(rows, 1))
 }
 
 // blame names an example that the network refuses, if it finds one. A graph knows only its batch.

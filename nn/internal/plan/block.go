@@ -55,6 +55,15 @@ func (in *instr) shared(i int) bool { return in.kind == product && i == 1 }
 
 func (in *instr) is(f kernel.Func) bool { return in != nil && in.kind == mapping && in.f == f }
 
+// wideRatio is by how much both sides of a matrix must exceed the rows that it
+// meets, for moving it through memory to cost more than moving those.
+const wideRatio = 4
+
+// wide reports whether in is the product of few rows with a large matrix, or that matrix's gradient.
+func (in *instr) wide() bool {
+	return (in.kind == product || in.kind == productT) && wideRatio*in.in[0].Rows <= min(in.in[0].Cols, in.in[1].Cols)
+}
+
 // cost estimates the work in multiply-adds.
 func (in *instr) cost() int {
 	if in.kind == loop {
@@ -69,6 +78,18 @@ func (in *instr) cost() int {
 
 // Block is a list of instructions. The zero value is empty.
 type Block struct{ instrs []*instr }
+
+// MostlyWide reports whether most of the work lies in products of few rows with
+// large matrices. Workers then do better to share out the matrices than the rows.
+func (b *Block) MostlyWide() bool {
+	wide, total := 0, 0
+	for _, in := range b.instrs {
+		if total += in.cost(); in.wide() && in.cost() >= 2*minShareCost {
+			wide += in.cost()
+		}
+	}
+	return 4*wide > 3*total
+}
 
 func (b *Block) add(in *instr) {
 	for _, v := range in.out {
@@ -186,12 +207,12 @@ func Copy(src, dst Matrix) []kernel.Call {
 // gradient of a wide layer on a small batch. w is then read once where it lies,
 // and neither transposed nor packed. In a loop, wᵀ serves many steps as it is.
 func (b *Block) turnProducts() {
-	const leastRows, leastRatio = 8, 4
+	const leastRows = 8
 	instrs := b.instrs
 	b.instrs = nil
 	for _, in := range instrs {
 		if in.kind == product && in.in[1].def != nil && in.in[1].def.kind == transposition {
-			if x, w := in.in[0], in.in[1].def.in[0]; x.Rows >= leastRows && leastRatio*x.Rows <= min(w.Rows, w.Cols) && w.Rows == in.in[1].Cols {
+			if x, w := in.in[0], in.in[1].def.in[0]; x.Rows >= leastRows && wideRatio*x.Rows <= min(w.Rows, w.Cols) && w.Rows == in.in[1].Cols {
 				b.Transpose(b.Product(w, b.Transpose(x)))
 				last := b.instrs[len(b.instrs)-1]
 				b.instrs, last.out = b.instrs[:len(b.instrs)-1], in.out

@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/latent/latent/internal/kernel"
-	"github.com/latent/latent/nn/internal/team"
+	"github.com/latent/latent/internal/parallel"
 )
 
 // minShareCost is the least work, in multiply-adds, worth waking a core for. Tests lower it.
@@ -14,6 +14,8 @@ var minShareCost = 3 << 20
 const (
 	// minShareRows is the least number of rows on which the kernels are efficient.
 	minShareRows = 4
+	// minShareCols columns fill whole cache lines in either precision.
+	minShareCols = 16
 	// chunkRows is about how many rows, over several steps, run together outside
 	// the recurrence: enough to fill the kernels, few enough to stay in cache.
 	chunkRows = 96
@@ -27,6 +29,14 @@ var all = share{0, 1}
 func (s share) of(m Matrix) Matrix {
 	from, to := m.Rows*s.index/s.count, m.Rows*(s.index+1)/s.count
 	return m.Block(from, 0, to-from, m.Cols)
+}
+
+// bounds returns the share of n columns. It starts on a cache line.
+func (s share) bounds(n int) (from, to int) {
+	edge := func(i int) int {
+		return min(n, (n*i/s.count+minShareCols-1)/minShareCols*minShareCols)
+	}
+	return edge(s.index), edge(s.index + 1)
 }
 
 // plan returns the calls of one instruction on the given matrices.
@@ -112,6 +122,9 @@ func (p *Program) planShared(in *instr, at placement) []kernel.Call {
 	}
 	var totals []*Value
 	switch {
+	case in.wide():
+		workers = max(1, min(workers, in.in[0].Cols/minShareCols, in.in[1].Cols/minShareCols))
+		return p.fork(workers, at, nil, func(s share) []kernel.Call { return p.planWide(in, at, s) })
 	case in.sums():
 		workers, totals = min(workers, in.in[0].Rows/minShareRows), in.out
 	case in.Rowwise:
@@ -120,6 +133,22 @@ func (p *Program) planShared(in *instr, at placement) []kernel.Call {
 		workers = 1
 	}
 	return p.fork(max(workers, 1), at, totals, func(s share) []kernel.Call { return p.planSteps(in, at, 1, s) })
+}
+
+// planWide returns the calls of a share of a wide product, in which no two
+// workers read or write the same part of the large matrix.
+func (p *Program) planWide(in *instr, at placement, s share) []kernel.Call {
+	src, dst := at.matrices(in.in), at.matrices(in.out)
+	if in.kind == productT {
+		from, to := s.bounds(dst[0].Rows)
+		src[0], dst[0] = src[0].Block(0, from, src[0].Rows, to-from), dst[0].Block(from, 0, to-from, dst[0].Cols)
+		return p.plan(in, src, dst)
+	}
+	from, to := s.bounds(dst[0].Cols)
+	for i, m := range src[1:] {
+		src[1+i] = m.Block(0, from, m.Rows, to-from)
+	}
+	return p.plan(in, src, []Matrix{dst[0].Block(0, from, dst[0].Rows, to-from)})
 }
 
 // fork returns calls that run the calls of n shares side by side. Each share
@@ -142,14 +171,17 @@ func (p *Program) fork(n int, at placement, totals []*Value, planShare func(shar
 	for j, v := range totals {
 		at[v] = first[j].Operand
 	}
-	workers := team.New(n, func(i int) error {
-		runFlushed(shares[i])
+	var cost parallel.Cost
+	run := func(_, i int) error {
+		defer kernel.FlushDenormals().Restore()
+		kernel.Run(shares[i], 0)
 		return nil
-	})
+	}
 	return append([]kernel.Call{kernel.Go(func(int) {
-		if err := workers.Run(); err != nil {
-			panic(err)
-		}
+		// Flushing binds the goroutine to its thread, which makes waiting for others slow.
+		p.mode.Restore()
+		defer p.flush()
+		_ = p.team.For(&cost, n, run) // a kernel fails by panicking
 	})}, merge...)
 }
 

@@ -4,13 +4,15 @@ import (
 	"unsafe"
 
 	"github.com/latent/latent/internal/kernel"
-	"github.com/latent/latent/nn/internal/team"
+	"github.com/latent/latent/internal/parallel"
 )
 
 // Program computes a block's outputs. It is not safe for concurrent use.
 type Program struct {
 	arena
 	workers int
+	team    *parallel.Team
+	mode    kernel.Mode // from before the run
 	calls   []kernel.Call
 	outputs [][]byte
 }
@@ -29,7 +31,7 @@ func Compile(b *Block, inputs map[*Value][]byte, outputs []*Value, workers int) 
 	b.prune()
 	b.fuse()
 
-	p := &Program{workers: workers}
+	p := &Program{workers: workers, team: parallel.NewTeam(workers)}
 	at := placement{}
 	for v, memory := range inputs {
 		at[v] = kernel.Operand{Ptr: unsafe.Pointer(unsafe.SliceData(memory))}
@@ -49,13 +51,12 @@ func (p *Program) Output(i int) []byte { return p.outputs[i] }
 
 // Run computes the outputs. A kernel reports failure by panicking.
 func (p *Program) Run() (err error) {
-	defer team.Recover(&err)
-	runFlushed(p.calls)
+	defer parallel.Recover(&err)
+	p.flush()
+	defer func() { p.mode.Restore() }()
+	kernel.Run(p.calls, 0)
 	return nil
 }
 
-// runFlushed treats denormal numbers as zero, so that vanishing gradients cost no time.
-func runFlushed(calls []kernel.Call) {
-	defer kernel.FlushDenormals().Restore()
-	kernel.Run(calls, 0)
-}
+// flush treats denormal numbers as zero, so that vanishing gradients cost no time.
+func (p *Program) flush() { p.mode = kernel.FlushDenormals() }
