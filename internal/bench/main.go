@@ -2,6 +2,11 @@
 // {"workload": NAME, "seconds": S}. docs/performance.md describes the workloads.
 //
 //	go run ./internal/bench [-profile FILE] NAME
+//
+// With -sweep it times every entry point at many sizes, or those whose
+// "sheet/entry/size" matches a regular expression; see docs/sweep.md.
+//
+//	go run ./internal/bench -sweep [PATTERN]
 package main
 
 import (
@@ -11,6 +16,7 @@ import (
 	"log"
 	"maps"
 	"os"
+	"regexp"
 	"runtime/pprof"
 	"slices"
 	"time"
@@ -57,11 +63,7 @@ func median(figures []float64) float64 {
 	return figures[len(figures)/2]
 }
 
-func run(name, profile string) error {
-	w, ok := workloads[name]
-	if !ok {
-		return fmt.Errorf("no workload %q; there are %v", name, slices.Sorted(maps.Keys(workloads)))
-	}
+func run(name, profile string, sweeping bool, budget time.Duration) error {
 	if profile != "" {
 		f, err := os.Create(profile)
 		if err != nil {
@@ -71,6 +73,17 @@ func run(name, profile string) error {
 			return err
 		}
 		defer pprof.StopCPUProfile()
+	}
+	if sweeping {
+		pattern, err := regexp.Compile(name)
+		if err != nil {
+			return err
+		}
+		return sweep(os.Stdout, pattern, budget)
+	}
+	w, ok := workloads[name]
+	if !ok {
+		return fmt.Errorf("no workload %q; there are %v", name, slices.Sorted(maps.Keys(workloads)))
 	}
 	seconds, err := w()
 	if err != nil {
@@ -85,8 +98,10 @@ func run(name, profile string) error {
 func main() {
 	log.SetFlags(0)
 	profile := flag.String("profile", "", "write a CPU profile to this `file`")
+	sweeping := flag.Bool("sweep", false, "time the entry points that match a pattern, at many sizes")
+	budget := flag.Duration("repeat", 30*time.Millisecond, "how long to repeat each cell of the sweep for")
 	flag.Parse()
-	if err := run(flag.Arg(0), *profile); err != nil {
+	if err := run(flag.Arg(0), *profile, *sweeping, *budget); err != nil {
 		log.Fatal(err)
 	}
 }
