@@ -56,6 +56,14 @@ func Count(shape []int) int {
 	return n
 }
 
+// Check reports whether a has as many elements as its shape.
+func (a Array) Check() error {
+	if len(a.Data)%a.Size != 0 || len(a.Data)/a.Size != Count(a.Shape) {
+		return fmt.Errorf("the header claims shape %v, but the file holds %d bytes of values, at %d each", a.Shape, len(a.Data), a.Size)
+	}
+	return nil
+}
+
 // Floats returns an array of the given values.
 func Floats[F float32 | float64](values []F, shape []int) Array {
 	data, _ := binary.Append(nil, binary.LittleEndian, values) // It fails only for other types.
@@ -117,8 +125,9 @@ func Decode(file []byte) (a Array, err error) {
 		}
 		a.Shape = append(a.Shape, d)
 	}
-	if a.Data = data; len(data)%a.Size != 0 || len(data)/a.Size != Count(a.Shape) {
-		return a, fmt.Errorf("the header claims shape %v, but the file holds %d bytes of values, at %d each", a.Shape, len(data), a.Size)
+	a.Data = data
+	if err := a.Check(); err != nil {
+		return a, err
 	}
 	if order[1] == "True" && len(a.Shape) > 1 && len(data) > 0 {
 		a.Data = appendTransposed(make([]byte, 0, len(data)), data, a.Shape, a.Size, a.Size)

@@ -17,7 +17,6 @@
 //
 // The result is a [Table]: an [ssm.Sequence] for each id, with a [Timeline] that
 // gives the time of any step, future ones included. [WriteCSV] writes results.
-// [ReadIDX] reads arrays in the format of MNIST.
 //
 // Errors in a file wrap [ssm.ErrData], and those in the options [ssm.ErrSettings].
 // docs/data.md lists the accepted forms.

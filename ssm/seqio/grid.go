@@ -23,14 +23,16 @@ const (
 // series is the rows of one sequence, in order of time if they have one.
 type series struct {
 	id    string
-	rows  []record
+	rows  []row
 	times []moment
 }
 
 // distance returns the time from a to b in the units of p.length.
 func (p pace) distance(a, b moment) float64 {
 	if p.day > 0 {
-		return float64(12*(b.date.Year()-a.date.Year()) + int(b.date.Month()-a.date.Month()))
+		// Days near one day of the month never stray half a month from the mean month's beat.
+		const secondsAMonth = 365.2425 / 12 * secondsADay
+		return math.RoundToEven(b.since(a) / secondsAMonth)
 	}
 	return b.since(a)
 }
@@ -38,11 +40,14 @@ func (p pace) distance(a, b moment) float64 {
 // gaps returns the sorted distances between neighbouring rows.
 func (p pace) gaps(all []series) (gaps []float64) {
 	for _, q := range all {
+		gaps = slices.Grow(gaps, len(q.times))
 		for i := 1; i < len(q.times); i++ {
 			gaps = append(gaps, p.distance(q.times[i-1], q.times[i]))
 		}
 	}
-	slices.Sort(gaps)
+	if !slices.IsSorted(gaps) {
+		slices.Sort(gaps)
+	}
 	return gaps
 }
 
@@ -67,23 +72,29 @@ func usualGap(gaps []float64) float64 {
 
 // monthDay returns the day of the month on which the times fall, or 0 if they
 // are not whole months apart.
-func monthDay(all []series, times []moment) int {
+func (p pace) monthDay(all []series, times []moment) int {
+	for _, q := range all {
+		for i := 1; i < len(q.times); i++ {
+			if q.times[i].since(q.times[i-1]) < (28-monthTolerance)*secondsADay {
+				return 0
+			}
+		}
+	}
 	gaps := pace{}.gaps(all)
-	if len(gaps) > 0 && gaps[0] < (28-monthTolerance)*secondsADay {
-		return 0
-	}
-	days, monthEnds := make([]int, len(times)), true
+	days, lengths := make([]int, len(times)), make([]int, len(times))
 	for i, m := range times {
-		days[i] = m.date.Day()
-		monthEnds = monthEnds && m.date.AddDate(0, 0, 1).Day() == 1
+		// A month's length matters only near its end.
+		t := p.date(m)
+		if days[i], lengths[i] = t.Day(), 31; days[i] >= 28-monthTolerance {
+			lengths[i] = onDay(t, 0, 31).Day()
+		}
 	}
-	if monthEnds && len(gaps) > 0 {
+	if slices.Equal(days, lengths) && len(gaps) > 0 {
 		return 31
 	}
-	slices.Sort(days)
-	day, worst := days[len(days)/2], 0
-	for _, m := range times {
-		off := m.date.Day() - onDay(m.date, 0, day).Day()
+	day, worst := slices.Sorted(slices.Values(days))[len(days)/2], 0
+	for i := range days {
+		off := days[i] - min(day, lengths[i])
 		worst = max(worst, off, -off)
 	}
 	// Equal gaps that drift through the month, as four weeks do, are not months.
@@ -93,11 +104,14 @@ func monthDay(all []series, times []moment) int {
 	return day
 }
 
-// findPace returns the one pace of all sequences; times holds all their times.
-func (s *sheet) findPace(all []series, times []moment, dated bool) (pace, error) {
-	p := pace{dated: dated}
+// findPace completes the one pace of all sequences, of which p has the kind and the zone.
+func (s *sheet) findPace(all []series, p pace) (pace, error) {
+	times, dated := slices.Clip(all[0].times), p.dated
+	for _, q := range all[1:] {
+		times = append(times, q.times...)
+	}
 	if dated && s.Interval == 0 && (s.Spacing != Uneven || s.Step > 0) {
-		p.day = monthDay(all, times)
+		p.day = p.monthDay(all, times)
 	}
 	switch {
 	case !dated && s.Interval > 0:
@@ -112,21 +126,23 @@ func (s *sheet) findPace(all []series, times []moment, dated bool) (pace, error)
 	switch {
 	case p.day > 0:
 		p.length = max(1, math.Round(p.length))
-	case dated && p.length > secondsADay && s.Interval == 0 && !hasClock(times):
+	case dated && p.length > secondsADay && s.Interval == 0 && !p.hasClock(times):
 		p.length = math.Round(p.length/secondsADay) * secondsADay
 	case dated:
 		p.length = cmp.Or(p.length, secondsADay)
 	default:
 		p.length = cmp.Or(p.length, 1)
 	}
-	p.layout = p.layoutFor(times)
+	if dated {
+		p.layout = p.layoutFor(times)
+	}
 	return p, nil
 }
 
-func hasClock(times []moment) bool {
+func (p pace) hasClock(times []moment) bool {
 	return slices.ContainsFunc(times, func(m moment) bool {
-		hour, minute, second := m.date.Clock()
-		return hour+minute+second+m.date.Nanosecond() > 0
+		hour, minute, second := p.date(m).Clock()
+		return hour+minute+second > 0 || m.rest > 0
 	})
 }
 
@@ -134,14 +150,17 @@ func hasClock(times []moment) bool {
 func (p pace) layoutFor(times []moment) string {
 	every := func(months int) bool {
 		return p.day == 1 && int(p.length)%months == 0 &&
-			!slices.ContainsFunc(times, func(m moment) bool { return m.date.Day() != 1 || int(m.date.Month()-1)%months != 0 })
+			!slices.ContainsFunc(times, func(m moment) bool {
+				_, month, day := p.date(m).Date()
+				return day != 1 || int(month-1)%months != 0
+			})
 	}
-	switch _, offset := times[0].date.Zone(); {
-	case offset != 0:
+	switch {
+	case p.zone != time.UTC:
 		return time.RFC3339Nano
-	case times[0].date.Year() == 0:
+	case p.date(times[0]).Year() == 0:
 		return time.TimeOnly + ".999999"
-	case hasClock(times) || p.day == 0 && math.Mod(p.length, secondsADay) != 0:
+	case p.hasClock(times) || p.day == 0 && math.Mod(p.length, secondsADay) != 0:
 		return time.DateTime + ".999999999"
 	case every(12):
 		return "2006"
@@ -156,24 +175,35 @@ func (p pace) layoutFor(times []moment) string {
 // place returns the step of each row of q. They must all lie below limit.
 func (s *sheet) place(q series, p pace, timeColumn, limit int) ([]int, error) {
 	steps := make([]int, len(q.rows))
-	widest := 1
+	widest, jumps := 1, 0
 	for i := 1; i < len(steps); i++ {
 		gap := 1.0
 		if q.times != nil && s.Spacing == Even {
 			exact := p.distance(q.times[i-1], q.times[i]) / p.length
-			if gap = math.Round(exact); gap < 1 || !(math.Abs(exact-gap) <= gridTolerance) || p.day > 0 && exact != gap {
-				return nil, s.cellError(q.rows[i], timeColumn, "is %.4g steps after line %d; correct it, set the length of a step in Options.Step or Options.Interval, or set Options.Spacing to Uneven or Consecutive", exact, q.rows[i-1].line)
+			if gap = math.RoundToEven(exact); gap < 1 || !(math.Abs(exact-gap) <= gridTolerance) || p.day > 0 && exact != gap {
+				return nil, s.cellError(q.rows[i], timeColumn, "is %.4g steps after %s; correct it, set the length of a step in Options.Step or Options.Interval, or set Options.Spacing to Uneven or Consecutive", exact, s.where(q.rows[i-1]))
 			}
 		}
 		if float64(steps[i-1])+gap >= float64(limit) {
-			return nil, lineError(q.rows[i].line, "with the skipped steps, the result has more values than Options.MaxCells, %d", s.MaxCells)
+			return nil, s.rowError(q.rows[i], "with the skipped steps, the result has more values than Options.MaxCells, %d", s.MaxCells)
 		}
 		if steps[i] = steps[i-1] + int(gap); int(gap) > steps[widest]-steps[widest-1] {
 			widest = i
 		}
+		if gap > 1 {
+			jumps++
+		}
+	}
+	// Among many gaps, one may fall on that hour by chance.
+	if jumps > 0 && jumps <= 1+len(steps)/1000 && p.dated && !p.zoned {
+		for i := 1; i < len(steps); i++ {
+			if steps[i] > steps[i-1]+1 && isSpringHour(p.after(q.times[i-1], 1), q.times[i]) {
+				return nil, s.cellError(q.rows[i], timeColumn, "follows the hour that summer time skips; set Options.Location to the clock's zone, or to UTC if the hour is missing")
+			}
+		}
 	}
 	if steps[len(steps)-1] > maxSparseness*len(steps) && s.Step == 0 && s.Interval == 0 {
-		return nil, s.cellError(q.rows[widest], timeColumn, "is %d steps after line %d, in a sequence of only %d rows; correct it, or confirm the length of a step in Options.Step or Options.Interval", steps[widest]-steps[widest-1], q.rows[widest-1].line, len(steps))
+		return nil, s.cellError(q.rows[widest], timeColumn, "is %d steps after %s, in a sequence of only %d rows; correct it, or confirm the length of a step in Options.Step or Options.Interval", steps[widest]-steps[widest-1], s.where(q.rows[widest-1]), len(steps))
 	}
 	return steps, nil
 }
@@ -182,6 +212,9 @@ func (s *sheet) place(q series, p pace, timeColumn, limit int) ([]int, error) {
 func (q series) timeline(p pace, steps []int) Timeline {
 	if q.times == nil {
 		return Timeline{}
+	}
+	if steps[len(steps)-1] == len(steps)-1 {
+		return Timeline{q.times, p}
 	}
 	times := make([]moment, 0, steps[len(steps)-1]+1)
 	for i, step := range steps {

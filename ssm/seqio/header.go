@@ -1,76 +1,79 @@
 package seqio
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
-
-	"github.com/latent/latent/ssm"
 )
 
-// sheet is a table of text whose header has been found.
-type sheet struct {
-	Options
-	// names has an entry for each column, which is empty if the header's cell is.
-	names []string
-	// rows holds the data; it may include empty rows.
-	rows []record
+// A file's layout is judged by its first rows: maxSample of them, or fewer if they are long.
+const minSample, maxSample = 20, 200
+
+// record is a row with its cells at hand.
+type record struct {
+	line  int
+	cells []string
 }
 
-// name returns the name of column j in results and errors.
-func (s *sheet) name(j int) string {
-	if s.names[j] == "" {
-		return "column " + strconv.Itoa(j+1)
+func (s *sheet) record(r row) record {
+	cells := make([]string, r.cells)
+	for j := range cells {
+		cells[j] = s.cell(r, j)
 	}
-	return s.names[j]
+	return record{int(r.line), cells}
 }
 
-func (s *sheet) cellError(row record, j int, format string, args ...any) error {
-	return lineError(row.line, "%.40q in %.40q %s", row.cell(j), s.name(j), fmt.Sprintf(format, args...))
+// cell returns cell j, which is empty past the end of the row.
+func (r record) cell(j int) string {
+	if j < len(r.cells) {
+		return r.cells[j]
+	}
+	return ""
 }
 
-// fold returns the form in which names are compared.
-func fold(name string) string { return strings.ToLower(norm.NFKC.String(strings.TrimSpace(name))) }
+func (r record) isComment() bool { return isComment(r.cell(0)) }
 
-func newSheet(records []record, o Options) (*sheet, error) {
-	s := &sheet{Options: o}
-	var sample []record
-	for _, r := range records {
-		if r.width() > 0 {
-			if sample = append(sample, r); len(sample) == sampleSize {
-				break
-			}
+// takeHeader sets the names, and removes the rows above and below the data.
+func (s *sheet) takeHeader() error {
+	const enoughCells = 2000
+	sample, cells := make([]record, 0, min(len(s.rows), maxSample)), 0
+	for _, r := range s.rows {
+		if len(sample) == maxSample || len(sample) >= minSample && cells > enoughCells {
+			break
+		}
+		// Comments do not count, since there may be hundreds. The last may be the header.
+		if last := len(sample) - 1; r.width == commentWidth && last > 0 && sample[last-1].isComment() && sample[last].isComment() {
+			sample[last] = s.record(r)
+		} else if r.width != 0 {
+			sample, cells = append(sample, s.record(r)), cells+int(r.width)
 		}
 	}
 	header, firstLine, err := s.findHeader(sample)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.rows = slices.DeleteFunc(records, func(r record) bool { return r.line < firstLine })
-	for len(s.rows) > 0 && s.rows[len(s.rows)-1].width() == 0 && len(s.rows[len(s.rows)-1].cells) > 1 {
-		s.rows = s.rows[:len(s.rows)-1]
+	for len(s.rows) > 0 && int(s.rows[0].line) < firstLine {
+		s.rows = s.rows[1:]
 	}
-	first := slices.IndexFunc(s.rows, func(r record) bool { return r.width() > 0 && !isComment(r) })
+	first := slices.IndexFunc(s.rows, row.isData)
 	if first < 0 {
-		return nil, errNoRows
+		return errNoRows
 	}
 	if header.cells == nil {
-		s.names = make([]string, len(s.rows[first].cells))
-		return s, nil
+		s.names = make([]string, s.rows[first].cells)
 	}
 	for _, name := range header.cells {
-		s.names = append(s.names, norm.NFC.String(strings.TrimPrefix(strings.TrimPrefix(name, "# "), textMark)))
+		name = strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(name, "# ")), textMark)
+		// A copy lets go of the file's text.
+		s.names = append(s.names, strings.Clone(norm.NFC.String(name)))
 	}
-	return s, nil
+	s.headerLine = header.line
+	s.dropFooter()
+	return nil
 }
-
-var errNoRows = fmt.Errorf("%w: the table has no rows of numbers", ssm.ErrData)
-
-func isComment(r record) bool { return r.cell(0) == "#" || strings.HasPrefix(r.cell(0), "# ") }
 
 // profile counts what a row has in the columns that mostly hold values.
 type profile struct{ values, words, empty int }
@@ -138,14 +141,14 @@ func (s *sheet) findHeader(rows []record) (header record, firstLine int, err err
 	}
 	first := slices.IndexFunc(profiles, func(p profile) bool { return p.values > 0 })
 	if s.HeaderLine == 0 {
-		if above := first - 1; above >= 0 && rows[above].line+1 == rows[first].line && !isComment(rows[above]) && profiles[above].words > 0 {
+		if above := first - 1; above >= 0 && rows[above].line+1 == rows[first].line && !rows[above].isComment() && profiles[above].words > 0 {
 			return rows[above], rows[first].line, nil
 		}
 		if names, err := numbersAreNames(rows[first:]); names || err != nil {
 			return rows[first], rows[first].line + 1, err
 		}
 	}
-	for first > 0 && profiles[first-1].words == 0 && len(rows[first-1].cells) == len(rows[first].cells) && !isComment(rows[first-1]) {
+	for first > 0 && profiles[first-1].words == 0 && len(rows[first-1].cells) == len(rows[first].cells) && !rows[first-1].isComment() {
 		first-- // a row of missing values
 	}
 	return header, rows[first].line, nil
@@ -165,7 +168,7 @@ func (s *sheet) chooseHeader(rows []record, profiles []profile) (int, error) {
 			}
 		}
 	}
-	if previous < 0 || rows[previous].line+1 < rows[worded].line || isComment(rows[previous]) {
+	if previous < 0 || rows[previous].line+1 < rows[worded].line || rows[previous].isComment() {
 		return worded, nil
 	}
 	if named >= previous {
@@ -186,7 +189,10 @@ func (s *sheet) isKnownName(cell string) bool {
 // of sensor ids: distinct whole numbers that dwarf all those below. Distinct whole
 // numbers above fractions could be either.
 func numbersAreNames(rows []record) (bool, error) {
-	width := rows[0].width()
+	width := len(rows[0].cells)
+	for width > 0 && rows[0].cells[width-1] == "" {
+		width--
+	}
 	if width < 2 || len(rows) < 3 {
 		return false, nil
 	}

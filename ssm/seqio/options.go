@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
 
 	"github.com/latent/latent/ssm"
 )
@@ -17,7 +21,8 @@ const (
 
 // Options says how to read a table. The zero value works it out from the file.
 // Column names match whatever their case; the columns of a file without a header
-// are called "column 1", "column 2" and so on.
+// are called "column 1", "column 2" and so on. In an NPZ file, the name of an array
+// stands for all its columns.
 type Options struct {
 	// Observations names the columns of X, in order. The default is every column
 	// of numbers that has no other role.
@@ -43,7 +48,13 @@ type Options struct {
 	// DateLayout is the form of the times, as for [time.Parse]: "2/1/2006" puts
 	// the day first.
 	DateLayout string
+	// Location is the time zone of times of day without an offset, which settles the
+	// hours that summer time skips and repeats. The default is UTC.
+	Location *time.Location
 
+	// Encoding is that of text without a byte-order mark. The default is UTF-8; what
+	// Excel calls plain "CSV" is charmap.Windows1252 in western Europe and the Americas.
+	Encoding encoding.Encoding
 	// Delimiter separates cells. The default is whichever of comma, semicolon,
 	// tab, bar and space does.
 	Delimiter rune
@@ -57,8 +68,8 @@ type Options struct {
 	// or ids. Other tables skip empty rows.
 	EmptyRows EmptyRows
 
-	// MaxBytes limits the size of the input, and MaxCells the number of its cells
-	// and that of the values in the result, skipped steps included.
+	// MaxBytes limits the size of the input, packed and unpacked, and MaxCells the
+	// number of its cells and that of the values in the result, skipped steps included.
 	MaxBytes, MaxCells int
 }
 
@@ -91,7 +102,9 @@ const (
 	KeepEmpty
 )
 
-// withDefaults checks o and fills in its limits.
+func isDelimiter(r rune) bool { return utf8.ValidRune(r) && !strings.ContainsRune("\"\r\n\uFFFD", r) }
+
+// withDefaults checks o and fills in its limits and encoding.
 func (o Options) withDefaults() (Options, error) {
 	var fault string
 	switch {
@@ -103,11 +116,16 @@ func (o Options) withDefaults() (Options, error) {
 		fault = "at most one of Step and Interval can be set, to a positive length"
 	case o.Decimal != 0 && o.Decimal != '.' && o.Decimal != ',':
 		fault = "Decimal is neither '.' nor ','"
+	case !isDelimiter(o.Delimiter):
+		fault = "Delimiter is a quote, a line break or no character"
 	case o.HeaderLine < NoHeader || o.MaxBytes < 0 || o.MaxCells < 0:
 		fault = "HeaderLine, MaxBytes or MaxCells is negative"
 	default:
 		o.MaxBytes = min(cmp.Or(o.MaxBytes, DefaultMaxBytes), math.MaxInt-1)
 		o.MaxCells = cmp.Or(o.MaxCells, DefaultMaxCells)
+		if o.Encoding == nil {
+			o.Encoding = encoding.Nop // Bytes that are not UTF-8 matter only in names and ids.
+		}
 		return o, nil
 	}
 	return o, fmt.Errorf("%w: %s", ssm.ErrSettings, fault)

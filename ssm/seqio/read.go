@@ -1,18 +1,19 @@
 package seqio
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/latent/latent/internal/npy"
 	"github.com/latent/latent/ssm"
 )
 
@@ -30,56 +31,49 @@ type Table struct {
 	Time, ID string
 	// Ignored names the columns that have no role, such as those of text.
 	Ignored []string
+
+	// Dialect is the file's, in which results open in the spreadsheet that it came from.
+	Dialect Dialect
 }
 
-// ReadFile is [ReadCSV] on the file at path.
-func ReadFile(path string, o Options) (*Table, error) {
-	o, err := o.withDefaults()
-	if err != nil {
-		return nil, err
-	}
-	return readPath(path, func(f *os.File) (*Table, error) {
-		info, err := f.Stat()
-		if err != nil {
-			return nil, err
+// ReadFile is [Read] on the file at path.
+func ReadFile(path string, o Options) (*Table, error) { return readPath(path, o, Read) }
+
+// Read reads a table from delimited text or from an NPY, NPZ or IDX file, gzipped
+// or not. The first bytes tell which.
+//
+// An array of one axis is a column, one of two is T×Obs, and one of more is N×T×…:
+// N sequences whose further axes make the columns. The arrays of an NPZ file stand
+// side by side under their names, so those of one axis may hold times or ids, as
+// numbers, text or datetime64. If several have more axes, [Options.Observations]
+// must choose.
+func Read(r io.Reader, o Options) (*Table, error) {
+	return read(r, o, func(in *input) (*sheet, error) {
+		if in.startsWith(npy.ZipMagic) || in.startsWith(npy.Magic) || in.startsWith(idxMagic) {
+			return in.stackArrays()
 		}
-		if info.Size() > int64(o.MaxBytes) {
-			return nil, tooManyBytes(o)
-		}
-		return ReadCSV(f, o)
+		return in.readSheet()
 	})
 }
 
-// readPath calls read on the file at path, and names the path in its error.
-func readPath[T any](path string, read func(*os.File) (*T, error)) (*T, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	result, err := read(f)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return result, nil
-}
+// ReadCSV is [Read] for delimited text alone.
+func ReadCSV(r io.Reader, o Options) (*Table, error) { return read(r, o, (*input).readSheet) }
 
-// ReadCSV reads a table of delimited text: UTF-8, or UTF-16 with a byte-order mark.
-func ReadCSV(r io.Reader, o Options) (*Table, error) {
-	o, err := o.withDefaults()
+func read(r io.Reader, o Options, load func(*input) (*sheet, error)) (*Table, error) {
+	in, err := open(r, o)
 	if err != nil {
 		return nil, err
 	}
-	var records []record
-	if records, o.Delimiter, err = readRecords(r, o); err != nil {
-		return nil, err
-	}
-	s, err := newSheet(records, o)
+	s, err := load(in)
 	if err != nil {
 		return nil, err
 	}
-	s.dropTotals()
+	s.survey()
 	roles, err := s.assignRoles()
 	if err != nil {
+		return nil, cmp.Or(s.checkNames(indices(len(s.names))), err)
+	}
+	if err := s.checkNames(slices.Concat(roles.observations, roles.controls)); err != nil {
 		return nil, err
 	}
 	if err := s.cleanRows(roles.time == none && roles.id == none); err != nil {
@@ -88,17 +82,29 @@ func ReadCSV(r io.Reader, o Options) (*Table, error) {
 	return s.table(roles)
 }
 
+const encodingAdvice = "is not in UTF-8; save the file as \"CSV UTF-8\", or set Options.Encoding"
+
+// checkNames refuses to hand on garbled names.
+func (s *sheet) checkNames(columns []int) error {
+	for _, j := range columns {
+		if !utf8.ValidString(s.names[j]) {
+			return lineError(s.headerLine, "the name %.40q %s", s.names[j], encodingAdvice)
+		}
+	}
+	return nil
+}
+
 func (s *sheet) table(r roles) (*Table, error) {
 	numeric := slices.Concat(r.observations, r.controls)
 	limit := s.MaxCells / len(numeric)
 	if r.time != none {
 		numeric = append(numeric, r.time)
 	}
-	marks, err := s.decimalMarks(numeric)
+	marks, usual, err := s.decimalMarks(numeric)
 	if err != nil {
 		return nil, err
 	}
-	all, p, err := s.arrange(r, marks[r.time])
+	all, p, err := s.arrange(r, marks)
 	if err != nil {
 		return nil, err
 	}
@@ -107,15 +113,18 @@ func (s *sheet) table(r roles) (*Table, error) {
 		if steps[i], err = s.place(q, p, r.time, limit); err != nil {
 			return nil, err
 		}
-		limit -= steps[i][len(q.rows)-1] + 1
+		if limit -= steps[i][len(q.rows)-1] + 1; limit < 0 {
+			return nil, s.rowError(q.rows[0], "with this sequence, the result has more values than Options.MaxCells, %d", s.MaxCells)
+		}
 	}
-	t := s.describe(r)
+	t, observations, controls := s.describe(r), s.numbers(r.observations, marks), s.numbers(r.controls, marks)
+	t.Dialect = Dialect{cmp.Or(s.Delimiter, ','), rune(usual)}
 	for i, q := range all {
 		var sequence ssm.Sequence
-		if sequence.X, err = s.matrix(q.rows, steps[i], r.observations, marks); err != nil {
+		if sequence.X, err = observations.matrix(q.rows, steps[i]); err != nil {
 			return nil, err
 		}
-		if sequence.U, err = s.controls(q.rows, steps[i], r.controls, marks); err != nil {
+		if sequence.U, err = controls.whole(q.rows, steps[i]); err != nil {
 			return nil, err
 		}
 		if s.Spacing == Uneven && q.times != nil {
@@ -128,7 +137,7 @@ func (s *sheet) table(r roles) (*Table, error) {
 
 // describe returns a table with the names of the columns.
 func (s *sheet) describe(r roles) *Table {
-	t := new(Table)
+	t := &Table{Ignored: s.unused}
 	for _, j := range r.observations {
 		t.Observations = append(t.Observations, s.name(j))
 	}
@@ -141,7 +150,7 @@ func (s *sheet) describe(r roles) *Table {
 			t.Time = s.name(j)
 		case j == r.id:
 			t.ID = s.name(j)
-		case !taken && (s.names[j] != "" || s.firstCell(j) != ""):
+		case !taken && (s.names[j] != "" || s.columns[j].first != ""):
 			t.Ignored = append(t.Ignored, s.name(j))
 		}
 	}
@@ -149,100 +158,119 @@ func (s *sheet) describe(r roles) *Table {
 }
 
 // arrange groups the rows by id, sorts each group by time, and finds their pace.
-func (s *sheet) arrange(r roles, mark rune) (all []series, p pace, err error) {
-	ids, groups, err := s.group(r.id)
-	if err != nil {
-		return nil, p, err
-	}
+func (s *sheet) arrange(r roles, marks []byte) (all []series, p pace, err error) {
 	var times []moment
 	if r.time != none {
-		if times, p.dated, err = s.readTimes(r, mark); err != nil {
+		if times, p, err = s.readTimes(r, marks); err != nil {
 			return nil, p, err
 		}
 	} else if s.Spacing == Uneven {
 		return nil, p, fmt.Errorf("%w: Uneven spacing needs a time column; name it in Options.Time", ssm.ErrSettings)
 	}
-	for g, members := range groups {
-		q := series{id: ids[g], rows: make([]record, len(members))}
-		if times != nil {
-			slices.SortStableFunc(members, func(a, b int) int { return times[a].compare(times[b]) })
-			q.times = make([]moment, len(members))
-		}
-		for k, i := range members {
-			if q.rows[k] = s.rows[i]; times == nil {
-				continue
-			}
-			if q.times[k] = times[i]; k > 0 && q.times[k].compare(q.times[k-1]) == 0 {
-				return nil, p, s.cellError(s.rows[i], r.time, "repeats the time of line %d; remove one row, name the column of sequence ids in Options.ID, or set Options.Time or Options.NoTime", q.rows[k-1].line)
-			}
-		}
-		all = append(all, q)
+	if all, err = s.group(r.id, times); err != nil || times == nil {
+		return all, p, err
 	}
-	if times != nil {
-		p, err = s.findPace(all, times, p.dated)
+	local := p.dated && !p.zoned && s.Location != nil && p.date(times[0]).Year() > 0 && !isDaily(times)
+	for _, q := range all {
+		if local {
+			p.zone = s.Location
+			err = s.localise(q, r.time)
+		}
+		if err = cmp.Or(err, s.sort(q, r.time, p)); err != nil {
+			return nil, p, err
+		}
 	}
+	p.zoned = p.zoned || s.Location != nil
+	p, err = s.findPace(all, p)
 	return all, p, err
 }
 
-// group returns the distinct ids of column j, and the indices of the rows of each.
-func (s *sheet) group(j int) (ids []string, groups [][]int, err error) {
-	index, spelling := map[string]int{}, map[string]string{}
-	for i, row := range s.rows {
-		id := ""
-		if j != none {
-			id = norm.NFC.String(strings.TrimPrefix(row.cell(j), textMark))
-			if id == "" || strings.ContainsRune(id, utf8.RuneError) {
-				return nil, nil, s.cellError(row, j, "is no id: it is empty, or the file is not in UTF-8")
-			}
+// sort puts the rows of q in order of their times, which must differ.
+func (s *sheet) sort(q series, timeColumn int, p pace) error {
+	if !slices.IsSortedFunc(q.times, moment.compare) {
+		order, rows, times := indices(len(q.rows)), slices.Clone(q.rows), slices.Clone(q.times)
+		slices.SortFunc(order, func(a, b int) int { return cmp.Or(times[a].compare(times[b]), a-b) })
+		for k, i := range order {
+			q.rows[k], q.times[k] = rows[i], times[i]
 		}
-		g, ok := index[id]
+	}
+	for k := 1; k < len(q.times); k++ {
+		if q.times[k] != q.times[k-1] {
+			continue
+		}
+		advice := "remove one row, name the column of sequence ids in Options.ID, or set Options.Time or Options.NoTime"
+		if t := p.date(q.times[k]); p.dated && !p.zoned && s.Location == nil && t.Weekday() == time.Sunday && t.Hour() >= 1 && t.Hour() <= 3 {
+			advice = "if summer time ended then, set Options.Location; else " + advice
+		}
+		return s.cellError(q.rows[k], timeColumn, "repeats the time of %s; %s", s.where(q.rows[k-1]), advice)
+	}
+	return nil
+}
+
+// group returns a series for each distinct id of column j. times, unless nil, are the rows'.
+func (s *sheet) group(j int, times []moment) (all []series, err error) {
+	if j == none {
+		return []series{{rows: s.rows, times: times}}, nil
+	}
+	byCell, byID, spelling := map[string]int{}, map[string]int{}, map[string]string{}
+	for i, r := range s.rows {
+		cell := s.cell(r, j)
+		g, ok := byCell[cell]
 		if !ok {
-			loose := strings.TrimSuffix(fold(id), ".")
-			if other, ok := spelling[loose]; ok && s.ID == "" {
-				return nil, nil, s.cellError(row, j, "is nearly the id %.40q; spell them alike, or name the column in Options.ID to keep them apart", other)
+			id := strings.Clone(norm.NFC.String(strings.TrimPrefix(cell, textMark)))
+			if id == "" {
+				return nil, s.rowError(r, "the row has no id in %.40q; fill it in, or remove the row", s.name(j))
 			}
-			g, index[id], spelling[loose] = len(ids), len(ids), id
-			ids, groups = append(ids, id), append(groups, nil)
+			if strings.ContainsRune(id, utf8.RuneError) {
+				return nil, s.cellError(r, j, "%s", encodingAdvice)
+			}
+			if g, ok = byID[id]; !ok {
+				loose := strings.TrimSuffix(fold(id), ".")
+				if other, ok := spelling[loose]; ok && s.ID == "" {
+					return nil, s.cellError(r, j, "is nearly the id %.40q; spell them alike, or name the column in Options.ID to keep them apart", other)
+				}
+				g, byID[id], spelling[loose] = len(all), len(all), id
+				all = append(all, series{id: id})
+			}
+			byCell[cell] = g
 		}
-		groups[g] = append(groups[g], i)
-	}
-	return ids, groups, nil
-}
-
-// matrix returns the given columns of the rows, each row at its step, and NaN elsewhere.
-func (s *sheet) matrix(rows []record, steps, columns []int, marks map[int]rune) (*mat.Dense, error) {
-	readers := make([]numberReader, len(columns))
-	for k, j := range columns {
-		readers[k] = s.numbers(j, marks[j])
-	}
-	length := steps[len(steps)-1] + 1
-	m := mat.NewDense(length, len(columns), slices.Repeat([]float64{math.NaN()}, length*len(columns)))
-	for i, row := range rows {
-		for k, reader := range readers {
-			v, err := reader.read(row)
-			if err != nil {
-				return nil, err
-			}
-			m.Set(steps[i], k, v)
+		if all[g].rows = append(all[g].rows, r); times != nil {
+			all[g].times = append(all[g].times, times[i])
 		}
 	}
-	return m, nil
+	return all, nil
 }
 
-// controls is matrix for columns that can have no gaps. It returns nil for no columns.
-func (s *sheet) controls(rows []record, steps, columns []int, marks map[int]rune) (u *mat.Dense, err error) {
-	if len(columns) == 0 {
+// matrix returns the values of the rows, each row at its step, and NaN elsewhere.
+func (n *numberReader) matrix(rows []row, steps []int) (*mat.Dense, error) {
+	length, width := steps[len(steps)-1]+1, len(n.indices)
+	data, filled := make([]float64, length*width), 0
+	for i, r := range rows {
+		for ; filled < steps[i]*width; filled++ {
+			data[filled] = math.NaN()
+		}
+		if err := n.read(data[filled:][:width], r); err != nil {
+			return nil, err
+		}
+		filled += width
+	}
+	return mat.NewDense(length, width, data), nil
+}
+
+// whole is matrix for controls, which can have no gaps. It returns nil for no columns.
+func (n *numberReader) whole(rows []row, steps []int) (u *mat.Dense, err error) {
+	if len(n.indices) == 0 {
 		return nil, nil
 	}
-	if u, err = s.matrix(rows, steps, columns, marks); err != nil {
+	if u, err = n.matrix(rows, steps); err != nil {
 		return nil, err
 	}
-	for i, row := range rows {
+	for i, r := range rows {
 		if steps[i] != i {
-			return nil, lineError(row.line, "the steps before this row are skipped, so they have no controls; add their rows, or set Options.Spacing to Uneven")
+			return nil, n.rowError(r, "the steps before this row are skipped, so they have no controls; add their rows, or set Options.Spacing to Uneven")
 		}
 		if k := slices.IndexFunc(u.RawRowView(i), math.IsNaN); k >= 0 {
-			return nil, s.cellError(row, columns[k], "is missing, which a control cannot be; fill it in")
+			return nil, n.cellError(r, n.indices[k], "is missing, which a control cannot be; fill it in")
 		}
 	}
 	return u, nil

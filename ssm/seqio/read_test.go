@@ -3,6 +3,7 @@ package seqio
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/latent/latent/ssm"
@@ -51,6 +53,8 @@ func expect(t *testing.T, text string, o Options, want string) {
 
 const clean = "date,flow,heat\n2024-01-30,1234.5,-2\n2024-01-31,,0.25\n2024-02-02,7,3\n"
 
+const cleanShown = "flow,heat: 2024-01-30=[1234.5 -2] 2024-01-31=[NaN 0.25] 2024-02-01=[NaN NaN] 2024-02-02=[7 3] 2024-02-03"
+
 // savedForms all hold the same data as clean.
 var savedForms = []string{
 	clean,
@@ -75,6 +79,18 @@ var savedForms = []string{
 	"flow,note,heat,when\n7,\"wet,\ncold\",3,2/2/2024\n1234.5,,-2,1/30/2024\nNaN,,0.25,1/31/2024\n",
 	",date,flow,heat\n0,2024-01-30 00:00:00,1234.5,-2\n1,2024-01-31T00:00:00Z,,0.25\n2,2024-02-02,7,3\n",
 	"Year,Month,Day,flow,heat\n2024,Jan,30,1234.5,-2\n2024,1,31,,0.25\n2024,2,2,7,3\n",
+	"Jahr;Monat;Tag;flow;heat\n2024;Januar;30;1234,5;-2\n2024;Januar;31;#NV;0,25\n2024;Februar;2;7;3\n",
+	"Datum;flow;heat;\nDienstag, 30. Januar 2024;1.234,50 €;-200%;\nMittwoch, 31. Januar 2024;k.A.;25,0 %;\nFreitag, 2. Februar 2024;7,00 €;300%;\n;;;\nSumme;1.241,50 €;;\nMittelwert;620,75 €;;\n",
+	"Date;flow;heat\n30 janv. 2024;1\u202f234,5;-2\n31 janv. 2024;n.d.;0,25\n2 févr. 2024;7;3\nTotal général;1\u202f241,5;1,25\n\nSource : la jauge\n",
+	"date,flow,heat\n1/30/2024,\"$1,234.50 \",($2.00)\n1/31/2024,,$0.25 \n2/2/2024,$7.00 ,$3.00 \n",
+	"date;flow;heat\n30.01.2024;CHF 1'234.50;-2\n31.01.2024;;0.25\n02.02.2024;CHF 7.00;3\n",
+	"\"date\";\"flow\";\"heat\"\r\n\"2024-01-30\";\"1234,5\";\"-2\"\r\n\"2024-01-31\";\"\";\"0,25\"\r\n\"2024-02-02\";\"7\";\"3\"\r\n",
+	"date\tflow\theat\tnote\n2024-01-30\t1234.5\t-2\tthe 5\" pipe\n2024-01-31\t\t0.25\t\n2024-02-02\t7\t3\t\n",
+	"date,flow,heat\n2024-01-29 24:00,1234.5,-2\n2024-01-30 24:00,,0.25\n2024-02-01 24:00,7,3\n",
+	strings.Repeat("# a long preamble\n", 300) + strings.ReplaceAll(clean, ",", ";"),
+	strings.ReplaceAll(clean, "\n", "\r\r\n"),
+	"sep=§\n" + strings.ReplaceAll(clean, ",", "§"),
+	string(gzipped([]byte(clean))),
 }
 
 func TestSavedFormsReadAlike(t *testing.T) {
@@ -83,7 +99,7 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, text := range append(slices.Clone(savedForms), utf16) {
-		expect(t, text, Options{}, "flow,heat: 2024-01-30=[1234.5 -2] 2024-01-31=[NaN 0.25] 2024-02-01=[NaN NaN] 2024-02-02=[7 3] 2024-02-03")
+		expect(t, text, Options{}, cleanShown)
 	}
 }
 
@@ -104,6 +120,13 @@ func TestTimes(t *testing.T) {
 		"t,x\n0,1\n60,2\n121,3\n181,4\n241,5":                "0=[1] 60=[2] 121=[3] 181=[4] 241=[5] 301",
 		",x\n1,5\n2,6\n4,7":                                  "1=[5] 2=[6] 3=[NaN] 4=[7] 5",
 		"x\n5\n\"\"\n6\nNA\n":                                "0=[5] 1=[NaN] 2=[6] 3=[NaN] 4",
+		"Jahr;x\n2001;1\n2002;2":                             "2001=[1] 2002=[2] 2003",
+		"Monat;x\nFeb 2024;1\nMrz 2024;2\nMai 2024;3":        "2024-02=[1] 2024-03=[2] 2024-04=[NaN] 2024-05=[3] 2024-06",
+		"Monat;x\n12.2023;1,5\n01.2024;2":                    "2023-12=[1.5] 2024-01=[2] 2024-02",
+		"month,x\n2023.12,1\n2024.01,2":                      "2023-12=[1] 2024-01=[2] 2024-02",
+		"p;x\nT4 2023;1\nT1 2024;2":                          "2023Q4=[1] 2024Q1=[2] 2024Q2",
+		"w,x\n2020-W53,1\n2021-W01,2":                        "2020-12-28=[1] 2021-01-04=[2] 2021-01-11",
+		"d,x\n2023-01-30,1\n2023-02-28,2\n2023-03-30,3":      "2023-01-30=[1] 2023-02-28=[2] 2023-03-30=[3] 2023-04-30",
 		// A change to summer time, in hourly and in daily rows.
 		"d,x\n2024-03-31T01:00+01:00,1\n2024-03-31T03:00+02:00,2": "2024-03-31 00:00:00=[1] 2024-03-31 01:00:00=[2] 2024-03-31 02:00:00",
 		"d,x\n2024-03-31T00:00+01:00,1\n2024-04-01T00:00+02:00,2": "2024-03-31=[1] 2024-04-01=[2] 2024-04-02",
@@ -122,6 +145,17 @@ func TestColumnsAndOptions(t *testing.T) {
 		{"id,t,x\nb,2,1\ne\u0301,7,2\nb,1,3\né,8,4", Options{}, "x: <b> 1=[3] 2=[1] 3 <é> 7=[2] 8=[4] 9"},
 		{"ds,y\n20200101,1\n20200102,2", Options{}, "y: 2020-01-01=[1] 2020-01-02=[2] 2020-01-03"},
 		{"month,x\nJan-99,1\nFeb-99,2", Options{DateLayout: "Jan-06"}, "x: 1999-01=[1] 1999-02=[2] 1999-03"},
+		{"month,x\nDec-68,1\nJan-69,2", Options{DateLayout: "Jan-06"}, "x: 1968-12=[1] 1969-01=[2] 1969-02"},
+		{"mois;x\ndéc.-99;1\njanv.-00;2", Options{DateLayout: "Jan-06"}, "x: 1999-12=[1] 2000-01=[2] 2000-02"},
+		{"d,x\n1/2/24 9h30,1\n1/2/24 9h45,2", Options{Time: "d", DateLayout: "2/1/06 15h04"}, "x: 2024-02-01 09:30:00=[1] 2024-02-01 09:45:00=[2] 2024-02-01 10:00:00"},
+		{"t;\xb0C;x\n1;2;3", Options{Encoding: charmap.Windows1252}, "°C,x: 1=[2 3] 2"},
+		{"Pr\xfcfung\n\nt;x;Notiz\n1;2;sch\xf6n", Options{}, "x: 1=[2] 2"},
+		{"rating,date,x\nlow,2024-01,1\naverage,2024-02,2", Options{}, "x: 2024-01=[1] 2024-02=[2] 2024-03"},
+		{"name,x\na,1\nb,2\nTotal,3\nMax,2", Options{}, "x: 0=[1] 1=[2] 2"},
+		{"id,x\na,1\na,", Options{}, "x: <a> 0=[1] 1=[NaN] 2"},
+		{"x;on\n - € ;WAHR\n2 €;FALSCH", Options{}, "x,on: 0=[0 1] 1=[2 0] 2"},
+		{"x\ty\n1.234\t2.500\n3.125\t0.001", Options{}, "x,y: 0=[1.234 2.5] 1=[3.125 0.001] 2"},
+		{"EUR3M,price in $\n1,2", Options{}, "EUR3M,price in $: 0=[1 2] 1"},
 		{"id,x\n1,5\n2,6", Options{}, "x: 0=[5] 1=[6] 2"},
 		{"site,x\na,1\nA,2", Options{ID: "site"}, "x: <a> 0=[1] 1 <A> 0=[2] 1"},
 		{"T,on\n21,true\n19,FALSE", Options{}, "T,on: 0=[21 1] 1=[19 0] 2"},
@@ -159,6 +193,17 @@ func TestErrorsNameLineValueAndFix(t *testing.T) {
 		{"year,month,day,x\n2024,4,31,1", Options{}, []string{"line 2", "do not make a date"}},
 		{"timestamp,x\n45352.5,1", Options{}, []string{"line 2", "45352.5"}},
 		{"month,x\nJan-49,1\nFeb-49,2", Options{}, []string{"line 2", "Jan-49", "DateLayout"}},
+		{"p;x\n30.01.24;1\n31.01.24;2", Options{}, []string{"line 2", "two digits", `"2.1.06"`}},
+		{"x;year;month\n1;24;1\n2;24;2", Options{}, []string{"line 2", "four digits"}},
+		{"date,time,x\n2024-01-01,1:00,1\n2024-01-01,,2", Options{}, []string{"line 3", "no time"}},
+		{"t\tx\n1\t1.234\n2\t987", Options{}, []string{"line 2", "1.234", "Decimal"}},
+		{"d\tx\n30.01.2024\t1.234\n31.01.2024\t2.345", Options{}, []string{"line 2", "1.234", "Decimal"}},
+		{"t,x\n1,5%\n2,6", Options{}, []string{"line 3", "unit"}},
+		{"t,x\n1,5\n2,$6\n3,€7", Options{}, []string{"line 4", "unit"}},
+		{"t;\xb0C\n1;2", Options{}, []string{"line 1", "Encoding"}},
+		{"note,x\n,1\n,2\nSubtotal,3\n,4", Options{}, []string{"line 4", "total"}},
+		{"id,t,x\na,1,1\na,2,1\n,3,1", Options{}, []string{"line 4", "no id"}},
+		{"n,x\n\"a\nb\",1\nc,2 kg", Options{}, []string{"line 4", "2 kg"}},
 		{"sensor,x\na,1\na,2\nb,3", Options{}, []string{"line 4", "Options.ID"}},
 		{"t;x\n1;1.234\n2;2.345", Options{}, []string{"line 2", "1.234", "Decimal"}},
 		{"t,x\n1,\"1,234\"\n2,5", Options{}, []string{"line 2", "1,234", "Decimal"}},
@@ -180,7 +225,7 @@ func TestErrorsNameLineValueAndFix(t *testing.T) {
 		{"t,x\n1,1\n2,2\n3.5,3", Options{}, []string{"line 4", "3.5", "Uneven"}},
 		{"year,x\n2001,1\n2002,2\n2903,3", Options{}, []string{"line 4", "2903"}},
 		{"id,x\nnorth,1\nnorth,2\nNorth,3", Options{}, []string{"line 4", "North"}},
-		{"id,x\n\xe9,1\n\xe8,2", Options{}, []string{"line 2", "UTF-8"}},
+		{"id,x\n\xe9,1\n\xe9,2", Options{}, []string{"line 2", "UTF-8"}},
 		{"t,x,u\n1,1,1\n2,2,", Options{Controls: []string{"u"}}, []string{"line 3", "control"}},
 		{"t,x,u\n1,1,1\n2,2,2\n4,3,3", Options{Controls: []string{"u"}}, []string{"line 4", "Uneven"}},
 		{"PK\x03\x04\x00", Options{}, []string{"not text"}},
@@ -231,29 +276,40 @@ func TestReadFile(t *testing.T) {
 	}
 }
 
-// FuzzReadCSV checks that any text gives valid sequences or one of the two errors.
+// checkTable checks that a file gives valid sequences or one of the two errors.
+func checkTable(t *testing.T, file string, o Options, read func(io.Reader, Options) (*Table, error)) {
+	table, err := read(strings.NewReader(file), o)
+	if err != nil {
+		if !errors.Is(err, ssm.ErrData) && !errors.Is(err, ssm.ErrSettings) {
+			t.Fatal(err)
+		}
+		return
+	}
+	values := 0
+	for i, s := range table.Sequences {
+		if err := s.Check(ssm.Dims{Obs: len(table.Observations)}); err != nil {
+			t.Fatal(err)
+		}
+		if values += s.Len() * len(table.Observations); values > o.MaxCells {
+			t.Fatalf("the result has %d values", values)
+		}
+		for step, l := 1, table.Timelines[i]; step < s.Len(); step++ {
+			if l.Number(step) < l.Number(step-1) || l.Label(step) == "" {
+				t.Fatalf("time runs backwards: %s", show(table))
+			}
+		}
+	}
+}
+
 func FuzzReadCSV(f *testing.F) {
-	for i, text := range append(slices.Clone(savedForms), "id,t,x\na,1,2\na,3,4\nb,0.5,1", "1\n\n2", "7738,7675\n6.4,7.6\n2.7,8.6") {
+	for i, text := range append(slices.Clone(savedForms), "id,t,x\na,1,2\na,3,4\nb,0.5,1", "1\n\n2", "7738,7675\n6.4,7.6\n2.7,8.6", autumn) {
 		f.Add(text, uint8(i))
 	}
+	zones := []*time.Location{nil, berlin(f)}
 	f.Fuzz(func(t *testing.T, text string, choice uint8) {
-		o := Options{MaxCells: 1 << 14, Spacing: Spacing(choice % 3), EmptyRows: EmptyRows(choice / 3 % 3), HeaderLine: int(choice/9%4) - 1, Step: float64(choice / 200)}
-		table, err := ReadCSV(strings.NewReader(text), o)
-		if err != nil {
-			if !errors.Is(err, ssm.ErrData) && !errors.Is(err, ssm.ErrSettings) {
-				t.Fatal(err)
-			}
-			return
-		}
-		for i, s := range table.Sequences {
-			if err := s.Check(ssm.Dims{Obs: len(table.Observations)}); err != nil {
-				t.Fatal(err)
-			}
-			for step, l := 1, table.Timelines[i]; step < s.Len(); step++ {
-				if l.Number(step) < l.Number(step-1) || l.Label(step) == "" {
-					t.Fatalf("time runs backwards: %s", show(table))
-				}
-			}
-		}
+		checkTable(t, text, Options{
+			MaxCells: 1 << 14, MaxBytes: 1 << 16, Spacing: Spacing(choice % 3), EmptyRows: EmptyRows(choice / 3 % 3),
+			HeaderLine: int(choice/9%4) - 1, Step: float64(choice / 200), Location: zones[choice/36%2],
+		}, ReadCSV)
 	})
 }

@@ -1,6 +1,7 @@
 package seqio
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"sort"
@@ -25,6 +26,41 @@ type pace struct {
 	// day is the day of the month on which monthly steps fall; 31 is the last.
 	day    int
 	layout string
+	// zone is that in which dates are shown. zoned says that the table or the options gave it.
+	zone  *time.Location
+	zoned bool
+}
+
+// moment is a row's time: seconds since 1970 and the part of one, or else a plain number in rest.
+type moment struct {
+	seconds int64
+	rest    float64
+}
+
+func momentOf(t time.Time) moment { return moment{t.Unix(), float64(t.Nanosecond()) / 1e9} }
+
+func (m moment) compare(other moment) int {
+	if m.seconds != other.seconds {
+		return cmp.Compare(m.seconds, other.seconds)
+	}
+	return cmp.Compare(m.rest, other.rest)
+}
+
+// since returns the distance from an earlier moment, in seconds for dates.
+func (m moment) since(earlier moment) float64 {
+	return float64(m.seconds-earlier.seconds) + (m.rest - earlier.rest)
+}
+
+func (m moment) in(zone *time.Location) time.Time {
+	return time.Unix(m.seconds, int64(math.Round(m.rest*1e9))).In(zone)
+}
+
+// date returns the zero time for a plain number.
+func (p pace) date(m moment) time.Time {
+	if !p.dated {
+		return time.Time{}
+	}
+	return m.in(p.zone)
 }
 
 const secondsADay = 24 * 60 * 60
@@ -34,12 +70,12 @@ func (p pace) after(m moment, steps int) moment {
 	distance := float64(steps) * p.length
 	switch {
 	case !p.dated:
-		return moment{number: m.number + distance}
+		return moment{rest: m.rest + distance}
 	case p.day > 0:
-		return moment{date: onDay(m.date, int(distance), p.day)}
+		return momentOf(onDay(p.date(m), int(distance), p.day))
 	}
 	seconds, fraction := math.Modf(distance)
-	return moment{date: time.Unix(m.date.Unix()+int64(seconds), int64(m.date.Nanosecond())+int64(math.Round(fraction*1e9))).In(m.date.Location())}
+	return momentOf(moment{m.seconds + int64(seconds), m.rest + fraction}.in(time.UTC))
 }
 
 // onDay returns the given day, or the last if there is no such, some months after t's.
@@ -50,7 +86,7 @@ func onDay(t time.Time, months, day int) time.Time {
 
 func (l Timeline) at(step int) moment {
 	if len(l.times) == 0 {
-		return moment{number: float64(step)}
+		return moment{rest: float64(step)}
 	}
 	known := min(max(step, 0), len(l.times)-1)
 	if known == step {
@@ -62,18 +98,18 @@ func (l Timeline) at(step int) moment {
 // Dated reports whether the times are dates, and not plain numbers.
 func (l Timeline) Dated() bool { return l.pace.dated }
 
-// Time returns the date and time of a step, in UTC unless the table gives one
-// other offset. It is the zero time unless the timeline is [Timeline.Dated].
-func (l Timeline) Time(step int) time.Time { return l.at(step).date }
+// Time returns the date and time of a step, in [Options.Location], or else in UTC
+// unless the table gives one other offset. It is the zero time unless the timeline is [Timeline.Dated].
+func (l Timeline) Time(step int) time.Time { return l.pace.date(l.at(step)) }
 
 // Number returns the time of a step as a number, for plots and seasonal inputs.
 // A date gives its year and the part of it that has passed, in which months count
 // alike if the steps are months: July 1950 is 1950.5.
 func (l Timeline) Number(step int) float64 {
 	m := l.at(step)
-	switch t := m.date; {
+	switch t := l.pace.date(m); {
 	case !l.pace.dated:
-		return m.number
+		return m.rest
 	case l.pace.day > 0:
 		return float64(t.Year()) + float64(t.Month()-1)/12
 	default:
@@ -86,17 +122,18 @@ func (l Timeline) Number(step int) float64 {
 // the table needs: "1871", "1959Q1", "1950-01", "1958-03-29" or "2024-03-10 12:00:00".
 func (l Timeline) Label(step int) string {
 	m := l.at(step)
+	t := l.pace.date(m)
 	switch {
 	case !l.pace.dated:
 		// Fifteen digits hide the rounding of a sum of steps.
-		if rounded, err := strconv.ParseFloat(strconv.FormatFloat(m.number, 'e', 14, 64), 64); err == nil && math.Abs(rounded-m.number) < 1e-6*l.pace.length {
-			m.number = rounded
+		if rounded, err := strconv.ParseFloat(strconv.FormatFloat(m.rest, 'e', 14, 64), 64); err == nil && math.Abs(rounded-m.rest) < 1e-6*l.pace.length {
+			m.rest = rounded
 		}
-		return strconv.FormatFloat(m.number, 'f', -1, 64)
+		return strconv.FormatFloat(m.rest, 'f', -1, 64)
 	case l.pace.layout == quarterLayout:
-		return fmt.Sprintf("%04dQ%d", m.date.Year(), (m.date.Month()+2)/3)
+		return fmt.Sprintf("%04dQ%d", t.Year(), (t.Month()+2)/3)
 	}
-	return m.date.Format(l.pace.layout)
+	return t.Format(l.pace.layout)
 }
 
 // Labels returns the labels of the steps from up to, but not including, to.
@@ -111,5 +148,5 @@ func (l Timeline) Labels(from, to int) []string {
 // Search returns the number of a dated sequence's steps that lie before t, which
 // is where to cut it into the past and the rest.
 func (l Timeline) Search(t time.Time) int {
-	return sort.Search(len(l.times), func(step int) bool { return !l.times[step].date.Before(t) })
+	return sort.Search(len(l.times), func(step int) bool { return !l.pace.date(l.times[step]).Before(t) })
 }

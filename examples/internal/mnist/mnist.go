@@ -62,13 +62,13 @@ func Load(r *example.Run) (Splits, error) {
 }
 
 func read(r *example.Run, split string) ([]Digit, error) {
-	var files [2]*seqio.IDX
+	var files [2]*seqio.Array
 	for i, name := range []string{"images-idx3", "labels-idx1"} {
 		path, err := r.DataFile("mnist/"+split+"-"+name+"-ubyte.gz", source)
 		if err != nil {
 			return nil, err
 		}
-		if files[i], err = seqio.ReadIDXFile(path, seqio.Options{}); err != nil {
+		if files[i], err = seqio.ReadArrayFile(path, seqio.Options{}); err != nil {
 			return nil, err
 		}
 	}
