@@ -62,6 +62,13 @@ func (s *sheet) takeHeader() error {
 	if first < 0 {
 		return errNoRows
 	}
+	// Dashes below the names are no units, or no values, so they count as an empty row.
+	if r := &s.rows[first]; header.cells != nil && r.cells > 1 && strings.Trim(strings.Join(s.record(*r).cells, ""), "-–") == "" {
+		r.width = 0
+		if !slices.ContainsFunc(s.rows, row.isData) {
+			return errNoRows
+		}
+	}
 	if header.cells == nil {
 		s.names = make([]string, s.rows[first].cells)
 	}

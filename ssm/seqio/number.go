@@ -45,6 +45,17 @@ func isNumeric(cell string) bool {
 	return isBareValue(cell) || !gluedWord.MatchString(cell)
 }
 
+// isNumber reports whether a cell is a number with one decimal mark or the other.
+func isNumber(cell string) bool {
+	number, _ := cutUnit(cell)
+	_, point := parseNumber(number, '.')
+	if point {
+		return true
+	}
+	_, comma := parseNumber(number, ',')
+	return comma
+}
+
 // parseNumber reads a number with the given decimal mark, or a truth value.
 func parseNumber(cell string, mark byte) (float64, bool) {
 	if v, ok := parsePlain(cell, mark); ok {
@@ -97,10 +108,13 @@ const percent = "%"
 var currencyCodes = []string{"CHF", "EUR", "GBP", "USD"}
 
 // cutUnit splits a cell into a number and its percent or currency sign, which is empty if it
-// has none. It gives an amount that accountants write as ($5) its minus, and their "- €" as 0.
+// has none. It reads the accountants' ($5) and 5- as -5, and their "- €" as 0.
 func cutUnit(cell string) (number, unit string) {
 	if cell == "" || isDigit(cell[0]) && isDigit(cell[len(cell)-1]) {
 		return cell, ""
+	}
+	if number, ok := strings.CutSuffix(cell, "-"); ok && number != "" && isDigit(number[len(number)-1]) {
+		return "-" + number, ""
 	}
 	if number, ok := strings.CutSuffix(cell, percent); ok {
 		return strings.TrimSpace(number), percent

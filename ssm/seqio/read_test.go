@@ -89,6 +89,8 @@ var savedForms = []string{
 	"date,flow,heat\n2024-01-29 24:00,1234.5,-2\n2024-01-30 24:00,,0.25\n2024-02-01 24:00,7,3\n",
 	strings.Repeat("# a long preamble\n", 300) + strings.ReplaceAll(clean, ",", ";"),
 	strings.ReplaceAll(clean, "\n", "\r\r\n"),
+	"date;flow;heat\n;-;-\n2024-01-30;1.234,5;2,00-\n2024-01-31;;0,25\n2024-02-02;7;3\n",
+	"date,flow,heat,note\n2024-01-30,1234.5,-2,2 days late\n2024-01-31,,0.25,dry\n2024-02-02,7,3,wet\n",
 	"sep=§\n" + strings.ReplaceAll(clean, ",", "§"),
 	string(gzipped([]byte(clean))),
 }
@@ -204,6 +206,8 @@ func TestErrorsNameLineValueAndFix(t *testing.T) {
 		{"note,x\n,1\n,2\nSubtotal,3\n,4", Options{}, []string{"line 4", "total"}},
 		{"id,t,x\na,1,1\na,2,1\n,3,1", Options{}, []string{"line 4", "no id"}},
 		{"n,x\n\"a\nb\",1\nc,2 kg", Options{}, []string{"line 4", "2 kg"}},
+		{"x,y\n-,-\n1,2", Options{}, []string{"line 2", "EmptyRows"}},
+		{"x,y\n1,2\n3,(4)", Options{}, []string{"line 3", "(4)"}},
 		{"sensor,x\na,1\na,2\nb,3", Options{}, []string{"line 4", "Options.ID"}},
 		{"t;x\n1;1.234\n2;2.345", Options{}, []string{"line 2", "1.234", "Decimal"}},
 		{"t,x\n1,\"1,234\"\n2,5", Options{}, []string{"line 2", "1,234", "Decimal"}},

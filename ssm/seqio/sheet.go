@@ -62,23 +62,33 @@ type sheet struct {
 type column struct {
 	// base is its baseName, and first the first cell that is not missing.
 	base, first string
-	// numeric says that one of its cells is meant as a number, and dated that the first is a date.
+	// numeric says that one of its cells is a number, or that most are meant as one, as
+	// "12 kg" is. dated says that the first is a date.
 	numeric, dated bool
 }
 
 // survey describes the columns.
 func (s *sheet) survey() {
 	s.columns = make([]column, len(s.names))
+	faulty, words := make([]int, len(s.names)), make([]int, len(s.names))
 	s.scan(indices(len(s.names)), func(_ row, j int, cell string) (done bool) {
 		c := &s.columns[j]
 		if c.first == "" && !s.isMissing(cell) {
 			c.first, c.dated = cell, isDate(cell)
 		}
-		c.numeric = isNumeric(cell)
+		switch {
+		case isNumber(cell):
+			c.numeric = true
+		case isNumeric(cell):
+			faulty[j]++
+		case !s.isMissing(cell):
+			words[j]++
+		}
 		return c.first != "" && (c.numeric || c.dated)
 	})
 	for j, name := range s.names {
-		s.columns[j].base = baseName(name)
+		c := &s.columns[j]
+		c.base, c.numeric = baseName(name), c.numeric || faulty[j] > 0 && faulty[j] >= words[j]
 	}
 }
 
