@@ -218,15 +218,14 @@ func Diagnose(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Diagnosti
 		return nil, err
 	}
 	steps, m := seq.Len(), f.dims.Obs
-	d := &Diagnostics{Predicted: newMarginals(steps, m), Innovations: mat.NewDense(steps, m, nil), Updates: make([]Update, steps)}
-	var expected factor.Gaussian
+	predicted := f.newEmitter(steps)
+	d := &Diagnostics{Predicted: predicted.Marginals, Innovations: mat.NewDense(steps, m, nil), Updates: make([]Update, steps)}
 	for t := range steps {
 		x, u := seq.X.RawRowView(t), f.emissionStep(seq, t).Control
-		if err := f.expect(&expected, u); err != nil {
+		if err := predicted.expect(t, u); err != nil {
 			return nil, err
 		}
-		d.Predicted.set(t, &expected, &f.work)
-		subtract(d.Innovations.RawRowView(t), x, expected.Mean, f.white.wrap)
+		subtract(d.Innovations.RawRowView(t), x, predicted.mean.RawRowView(t), f.white.wrap)
 		if d.Updates[t], err = f.Observe(x, u...); err == nil && t < steps-1 {
 			err = f.PredictFor(seq.Step(t).Duration, controlAt(seq, t))
 		}

@@ -78,13 +78,23 @@ type rewinder struct {
 
 	smoothed factor.Gaussian
 	work     factor.Work
+	unrolled *factor.Joint // nil for a size that has none
 }
 
 // begin starts at the last link, where the smoother knows what the filter does.
-func (r *rewinder) begin(last *link) { r.white.SetSources(&last.belief.Array) }
+func (r *rewinder) begin(last *link) {
+	n := last.belief.Rows
+	r.white.SetSources(&last.belief.Array)
+	r.smoothed.Reset(n, n)
+	r.mean, r.unrolled = factor.Zeros(r.mean, factor.Pad(n)), last.belief.Joint()
+}
 
 // state returns the smoothed distribution of z at l, the present link.
 func (r *rewinder) state(l *link) *factor.Gaussian {
+	if r.unrolled != nil {
+		r.unrolled.State(r.smoothed.Mean, &r.smoothed.Array, &r.white, &l.belief)
+		return &r.smoothed
+	}
 	head := l.belief.Head()
 	factor.Unwhiten(&r.smoothed, &r.white, &head)
 	return &r.smoothed
@@ -97,17 +107,24 @@ func (r *rewinder) carried() factor.Array {
 
 // gather finds the distribution of e′ at l, the present link.
 func (r *rewinder) gather(l *link) {
-	n, gain := l.belief.Rows, l.gain()
+	n := l.belief.Rows
 	r.sources.Resize(n+l.residual.Rows, n)
-	carried := r.carried()
-	factor.MulTriangle(&carried, &r.white.Array, &gain.Array)
 	r.sources.Place(n, 0, &l.residual)
-	r.mean = factor.Zeros(r.mean, factor.Pad(n))
+	if r.unrolled != nil {
+		r.unrolled.Before(r.mean, &r.sources, &r.white, &l.belief)
+		return
+	}
+	carried, gain := r.carried(), l.gain()
+	factor.MulTriangle(&carried, &r.white.Array, &gain.Array)
 	gain.At(r.mean, r.white.Mean)
 }
 
 // retreat uses up what was gathered, and moves to the link before.
 func (r *rewinder) retreat() error {
+	// Only the unscented method has more sources, of which some may be negative.
+	if r.unrolled != nil && r.sources.Rows == 2*r.white.Rows && factor.Good(r.unrolled.Triangulate(&r.white, r.mean, &r.sources)) {
+		return nil
+	}
 	r.white.Reset(r.white.Rows, r.white.Rows)
 	copy(r.white.Mean, r.mean)
 	if !r.work.Absorb(&r.white.Array, &r.sources) {

@@ -28,13 +28,15 @@ func newStatistics(model *ssm.LinearGaussian) *Statistics {
 }
 
 // shares is the most groups that the E step splits the sequences into. It is
-// fixed so that the result does not depend on the number of workers.
-const shares = 64
+// fixed so that the result does not depend on the number of workers. A group has
+// at least about leastShare steps times states, to repay starting and merging it.
+const shares, leastShare = 64, 512
 
 var errNoSequences = fmt.Errorf("%w: there are no sequences", ssm.ErrData)
 
 // Expect is the E step. It smooths the sequences on at most the given number of
-// workers; zero means GOMAXPROCS.
+// workers; zero means GOMAXPROCS. Many short sequences with the same length and
+// gaps cost little more than a few, because only their moments matter.
 func Expect(ctx context.Context, model *ssm.LinearGaussian, seqs []ssm.Sequence, workers int) (*Statistics, error) {
 	if model == nil {
 		return nil, errNoModel
@@ -42,7 +44,19 @@ func Expect(ctx context.Context, model *ssm.LinearGaussian, seqs []ssm.Sequence,
 	if len(seqs) == 0 {
 		return nil, errNoSequences
 	}
-	groups := make([]*Statistics, min(len(seqs), shares))
+	if s, ok := expectCondensed(ctx, model, seqs, workers); ok {
+		return s, nil
+	}
+	return expectEach(ctx, model, seqs, workers)
+}
+
+// expectEach smooths every sequence.
+func expectEach(ctx context.Context, model *ssm.LinearGaussian, seqs []ssm.Sequence, workers int) (*Statistics, error) {
+	steps := 0
+	for _, seq := range seqs {
+		steps += seq.Len()
+	}
+	groups := make([]*Statistics, min(len(seqs), shares, 1+steps*model.Dims().State/leastShare))
 	err := share(ctx, len(groups), workers, func() (*expecter, error) { return newExpecter(model) }, func(e *expecter, g int) error {
 		groups[g] = newStatistics(model)
 		e.begin(groups[g])

@@ -35,6 +35,7 @@ type Filter struct {
 	// And these, where it is unscented and has unrolled steps.
 	smallTransition, smallEmission *unscentedPart
 	unrolled                       *factor.Unrolled // nil unless it may be used
+	unrolledJoint                  *factor.Joint    // likewise
 
 	progress
 	beliefs [2]factor.Gaussian // the present one, and room for the next
@@ -119,6 +120,9 @@ func newFilter(model ssm.GaussianModel, s Settings, joint bool) (*Filter, error)
 }
 
 func (f *Filter) useUnrolled() {
+	if !f.work.Exact {
+		f.unrolledJoint = f.initial.Joint()
+	}
 	if f.unrolled = f.initial.Unrolled(); f.unrolled == nil || f.work.Exact {
 		f.unrolled = nil
 		return
@@ -386,6 +390,15 @@ func (f *Filter) predict(duration float64, u []float64) error {
 		if err := p.load(&f.step); err != nil || factor.Good(f.unrolled.Predict(dst, src, &p.slopes, &p.noise.Array, p.shift)) {
 			return err
 		}
+	} else if p != nil && f.unrolledJoint != nil {
+		f.pending.Resize(f.dims.State, f.dims.State)
+		if err := p.load(&f.step); err != nil {
+			return err
+		}
+		if factor.Good(f.unrolledJoint.Predict(dst, &f.pending, src, &p.slopes, &p.noise.Array, p.shift)) {
+			f.residual, f.pending = f.pending, f.residual
+			return nil
+		}
 	} else if p := f.smallTransition; p != nil {
 		if err := p.visit(src, &f.step); err != nil || factor.Good(f.unrolled.UnscentedPredict(dst, &p.rule, p.sigma.values, &p.noise.Array)) {
 			return err
@@ -431,19 +444,20 @@ func (f *Filter) collect(dst *factor.Gaussian, im *factor.Image, joint bool) err
 // observation less this mean is the innovation.
 func (f *Filter) Expected(u ...float64) (Belief, error) {
 	var b Belief
-	if err := f.expect(&b.g, u); err != nil {
+	if err := f.expect(u, func(g *factor.Gaussian, step *ssm.Step) error { return f.emit(&b.g, g, step) }); err != nil {
 		return Belief{}, err
 	}
 	return b, nil
 }
 
-func (f *Filter) expect(dst *factor.Gaussian, u []float64) error {
+// expect calls emit with the present belief and step, given the control u.
+func (f *Filter) expect(u []float64, emit func(*factor.Gaussian, *ssm.Step) error) error {
 	if err := f.checkFeedthrough(u); err != nil {
 		return atStep(f.index, err)
 	}
 	g, err := f.prepare(u, 0)
 	if err == nil {
-		err = f.emit(dst, g, &f.step)
+		err = emit(g, &f.step)
 	}
 	return atStep(f.index, err)
 }

@@ -47,18 +47,17 @@ func (f *Filter) ForecastFor(durations []float64, u *mat.Dense) (*Forecast, erro
 
 	saved := f.snapshot()
 	defer f.restore(&saved)
-	result := &Forecast{newMarginals(steps, f.dims.State), newMarginals(steps, f.dims.Obs)}
-	var x factor.Gaussian
+	observations := f.newEmitter(steps)
+	result := &Forecast{newMarginals(steps, f.dims.State), observations.Marginals}
 	controls := ssm.Sequence{U: u}
 	for k := range steps {
 		if err := f.PredictFor(durations[k], controlAt(controls, k)); err != nil {
 			return nil, err
 		}
-		if err := f.expect(&x, f.emissionStep(controls, k+1).Control); err != nil {
+		if err := observations.expect(k, f.emissionStep(controls, k+1).Control); err != nil {
 			return nil, err
 		}
 		result.States.set(k, f.now(), &f.work)
-		result.Observations.set(k, &x, &f.work)
 	}
 	return result, nil
 }

@@ -54,13 +54,13 @@ func (p *Posterior) link(seq ssm.Sequence, c *chain) error {
 // LogLik returns the log likelihood of the sequence.
 func (p *Posterior) LogLik() float64 { return p.logLik }
 
-func (p *Posterior) newEstimate(size int) *Estimate {
-	return &Estimate{newMarginals(len(p.links), size), p.logLik}
+func (p *Posterior) newEstimate() *Estimate {
+	return &Estimate{newMarginals(len(p.links), p.filter.dims.State), p.logLik}
 }
 
 // Filtered returns what [Run] does.
 func (p *Posterior) Filtered() *Estimate {
-	e := p.newEstimate(p.filter.dims.State)
+	e := p.newEstimate()
 	var work factor.Work
 	for t := range p.links {
 		e.set(t, &p.links[t].belief, &work)
@@ -70,7 +70,7 @@ func (p *Posterior) Filtered() *Estimate {
 
 // Smoothed returns what [Smooth] does.
 func (p *Posterior) Smoothed() (*Estimate, error) {
-	e := p.newEstimate(p.filter.dims.State)
+	e := p.newEstimate()
 	var r rewinder
 	err := r.rewind(p.links, func(t int) error {
 		e.set(t, r.state(&p.links[t]), &r.work)
@@ -89,21 +89,16 @@ func (p *Posterior) Observations() (*Estimate, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := p.newEstimate(f.dims.Obs)
+	e := f.newEmitter(len(p.links))
 	var r rewinder
-	var x factor.Gaussian
 	err = r.rewind(p.links, func(t int) error {
 		step := f.emissionStep(p.seq, t)
-		if err := f.emit(&x, r.state(&p.links[t]), &step); err != nil {
-			return err
-		}
-		e.set(t, &x, &r.work)
-		return nil
+		return e.emit(t, r.state(&p.links[t]), &step)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return e, nil
+	return &Estimate{e.Marginals, p.logLik}, nil
 }
 
 // LagOne returns the T-1 matrices Cov(z[t+1], z[t]), with z[t+1] along the rows.

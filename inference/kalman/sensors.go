@@ -169,9 +169,15 @@ func (s *sensors) assimilate(work *factor.Work, dst, src *factor.Gaussian, e *ev
 	} else {
 		s.noise.Decorrelate(y)
 	}
-	if u := src.Unrolled(); u != nil && !s.singular && len(y) > 0 {
+	var condition func(dst, src *factor.Gaussian, sensor []float64, y, noise float64) (miss, variance, check float64)
+	if u := src.Unrolled(); u != nil {
+		condition = u.Condition
+	} else if j := src.Joint(); j != nil {
+		condition = j.Condition
+	}
+	if condition != nil && !s.singular && len(y) > 0 {
 		for i, noise := range rows.Weight {
-			miss, variance, check := u.Condition(dst, src, rows.Data[i*rows.Stride:], y[i], noise)
+			miss, variance, check := condition(dst, src, rows.Data[i*rows.Stride:], y[i], noise)
 			if !factor.Good(check) {
 				return errNotFinite
 			}

@@ -21,9 +21,31 @@ type Unrolled struct {
 	// UnscentedUpdates is indexed by the size of the observation.
 	UnscentedUpdates []UnscentedUpdate
 
+	joint Joint
+
 	// These serve a [Bundle], and are nil without vector instructions.
 	predictLanes   func(dst, src *Gaussian, slopes, noise *Array, shift []float64)
 	conditionLanes func(dst, src *Gaussian, sensor []float64)
+}
+
+// Joint holds the like steps of a smoother, for the beliefs of [Work.CollectJoint].
+type Joint struct {
+	// Predict is [Work.Project] and [Work.CollectJoint], for an n×n residual.
+	Predict   func(dst *Gaussian, residual *Array, src *Gaussian, slopes, noise *Array, shift []float64) (check float64)
+	Condition func(dst, src *Gaussian, sensor []float64, y, noise float64) (miss, variance, check float64)
+	// State is [Unwhiten] for the first n variables of src, and Before for the
+	// others. They set the first n rows of dst, which has n columns.
+	State, Before func(mean []float64, dst *Array, white, src *Gaussian)
+	// Triangulate makes dst the distribution of a mean and 2n sources, which it keeps.
+	Triangulate func(dst *Gaussian, mean []float64, src *Array) (check float64)
+}
+
+// Joint returns the steps for a joint belief of the shape of a, or nil if there are none.
+func (a *Array) Joint() *Joint {
+	if a.Rows > MostUnrolled || a.Cols != Pad(a.Rows)+a.Rows {
+		return nil
+	}
+	return &unrolled[a.Rows].joint
 }
 
 // MostUnrolled is the most states that have an [Unrolled].

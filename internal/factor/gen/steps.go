@@ -38,13 +38,19 @@ func column(rows [][]*term, j int) []*term {
 
 func zeros(n int) []*term { return slices.Repeat([]*term{zero}, n) }
 
-func (f *function) triangle(name string, n int) sources {
-	t := sources{f.matrix(name, "Data", n, n, pad(n)), f.vector(name, "Weight", n)}
-	for k, row := range t.rows {
+func (f *function) array(name string, rows, cols int) sources {
+	return sources{f.matrix(name, "Data", rows, cols, pad(cols)), f.vector(name, "Weight", rows)}
+}
+
+// pivoted returns s with the zeros and ones of a triangle.
+func (s sources) pivoted() sources {
+	for k, row := range s.rows {
 		copy(row, append(zeros(k), one))
 	}
-	return t
+	return s
 }
+
+func (f *function) triangle(name string, n int) sources { return f.array(name, n, n).pivoted() }
 
 type gaussian struct {
 	mean []*term
@@ -57,12 +63,20 @@ func (f *function) gaussian(name string, n int) gaussian {
 
 // finish stores g in dst, and returns a sum that is finite if g is.
 func (f *function) finish(g gaussian) *function {
-	n := len(g.mean)
-	dst := f.gaussian("dst", n)
-	for k := range n {
-		f.store(dst.mean[k], g.mean[k])
+	n, dst := len(g.weights), f.gaussian
+	if len(g.mean) > n {
+		dst = f.joint
+	}
+	return f.finishIn(dst("dst", n), g)
+}
+
+func (f *function) finishIn(dst, g gaussian) *function {
+	for k, v := range g.mean {
+		if f.store(dst.mean[k], v); k >= len(g.weights) {
+			continue
+		}
 		f.store(dst.weights[k], g.weights[k])
-		for j := k + 1; j < n; j++ {
+		for j := k + 1; j < len(g.mean); j++ {
 			f.store(dst.rows[k][j], g.rows[k][j])
 		}
 	}
@@ -105,25 +119,38 @@ func (f *function) noise(size, further int) (s sources) {
 // predict is Work.Project and Work.Collect.
 func predict(n int) *function {
 	f := newFunction("predict", n, "dst *Gaussian, src *Gaussian, slopes *Array, noise *Array, shift []float64")
-	src, slopes, shift, s := f.gaussian("src", n), f.matrix("slopes", "Data", n, n, pad(n)), f.vector("shift", "", n), f.noise(n, 0)
-	var mean []*term
-	for k, weight := range src.weights {
-		row := make([]*term, n)
-		for j := range row {
-			row[j] = dot(src.rows[k], column(slopes, j))
-		}
-		s.add(weight, row)
-		mean = append(mean, dot(src.mean, column(slopes, k), shift[k]))
+	moved, s := f.move(f.gaussian("src", n)), f.noise(n, 0)
+	for k, row := range moved.rows {
+		s.add(moved.weights[k], row)
 	}
-	return f.finish(gaussian{mean, absorb(s)})
+	return f.finish(gaussian{moved.mean, absorb(s)})
+}
+
+// move returns the image of g under the arguments slopes and shift.
+func (f *function) move(g gaussian) gaussian {
+	n := len(g.mean)
+	return project(g, f.matrix("slopes", "Data", n, n, pad(n)), f.vector("shift", "", n))
+}
+
+// project returns the image of g under z ↦ z·slopes + shift.
+func project(g gaussian, slopes [][]*term, shift []*term) (image gaussian) {
+	for k, weight := range g.weights {
+		row := make([]*term, len(shift))
+		for j := range row {
+			row[j] = dot(g.rows[k], column(slopes, j))
+		}
+		image.add(weight, row)
+		image.mean = append(image.mean, dot(g.mean, column(slopes, k), shift[k]))
+	}
+	return image
 }
 
 // bierman is Work.Assimilate for one sensor with noise. It changes g.
 func bierman(g gaussian, h []*term, y, noise *term) (miss, variance *term) {
 	miss, variance = minus(y, dot(h, g.mean)), noise
-	scale, covariance := inverse(noise), zeros(len(h))
+	scale, covariance := inverse(noise), zeros(len(g.mean))
 	for j, row := range slices.Backward(g.rows) {
-		loading := dot(row, h)
+		loading := dot(row[:len(h)], h)
 		weighted, gain, before := times(g.weights[j], loading), times(loading, scale), variance
 		variance = sum(variance, times(weighted, loading))
 		scale = inverse(variance)
@@ -139,9 +166,11 @@ func bierman(g gaussian, h []*term, y, noise *term) (miss, variance *term) {
 	return miss, variance
 }
 
-func condition(n int) *function {
-	f := newFunction("condition", n, "dst *Gaussian, src *Gaussian, sensor []float64, y float64, noise float64")
-	g := f.gaussian("src", n)
+func condition(n int) *function { return conditionOf("condition", n, (*function).gaussian) }
+
+func conditionOf(name string, n int, read func(*function, string, int) gaussian) *function {
+	f := newFunction(name, n, "dst *Gaussian, src *Gaussian, sensor []float64, y float64, noise float64")
+	g := read(f, "src", n)
 	miss, variance := bierman(g, f.vector("sensor", "", n), f.scalar("y", ""), f.scalar("noise", ""))
 	f.results = []*term{miss, variance}
 	return f.finish(g)

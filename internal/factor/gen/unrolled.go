@@ -55,7 +55,9 @@ func saveUnrolled(stem string) error {
 		for m := 1; m <= min(mostSensors, max(n, 2)); m++ {
 			o.table.WriteString(", " + o.add(unscentedUpdate(n, m), n, fmt.Sprintf("UnscentedUpdates[%d]", m)))
 		}
-		o.table.WriteString("},\n},\n")
+		fmt.Fprintf(&o.table, "},\njoint: Joint{\nPredict: %s,\nCondition: %s,\nState: %s,\nBefore: %s,\nTriangulate: %s,\n},\n},\n",
+			o.add(predictJoint(n), n, ""), o.add(conditionJoint(n), n, ""), o.add(unwhiten("state", n, 0), n, ""),
+			o.add(unwhiten("before", n, n), n, ""), o.add(triangulate(n), n, ""))
 		o.addNative(predict(n), n, "predictLanes", "Lanes")
 		o.addNative(conditionLanes(n), n, "conditionLanes", "Lanes")
 	}
