@@ -23,6 +23,7 @@ import (
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/inference/kalman"
 	"github.com/latent/latent/inference/models"
+	"github.com/latent/latent/inference/online"
 	"github.com/latent/latent/inference/particle"
 	"github.com/latent/latent/inference/vae"
 	"github.com/latent/latent/internal/systems"
@@ -97,6 +98,16 @@ func storedRun(m *inference.Model) storedKind {
 	}
 }
 
+// storedStream is a kind that is written to and read from streams.
+func storedStream(write func(t *testing.T, w io.Writer) error, read func(t *testing.T, r io.Reader) float64) storedKind {
+	return storedKind{
+		write: func(t *testing.T, path string) {
+			noError(t, seqio.WriteFile(path, func(w io.Writer) error { return write(t, w) }))
+		},
+		read: func(t *testing.T, path string) float64 { return read(t, bytes.NewReader(ok(os.ReadFile(path))(t))) },
+	}
+}
+
 type storedFilter interface {
 	Predict(u []float64) error
 	Save(w io.Writer) error
@@ -104,17 +115,24 @@ type storedFilter interface {
 }
 
 func storedState[Update any](f storedFilter, observe func(x []float64, u ...float64) (Update, error), summary func() float64) storedKind {
-	return storedKind{
-		write: func(t *testing.T, path string) {
-			ok(observe([]float64{0.5, 1}))(t)
-			noError(t, f.Predict(nil))
-			noError(t, seqio.WriteFile(path, f.Save))
-		},
-		read: func(t *testing.T, path string) float64 {
-			noError(t, f.Restore(bytes.NewReader(ok(os.ReadFile(path))(t))))
-			return summary()
-		},
-	}
+	return storedStream(func(t *testing.T, w io.Writer) error {
+		ok(observe([]float64{0.5, 1}))(t)
+		return errors.Join(f.Predict(nil), f.Save(w))
+	}, func(t *testing.T, r io.Reader) float64 {
+		noError(t, f.Restore(r))
+		return summary()
+	})
+}
+
+func storedMonitor(t *testing.T) storedKind {
+	monitor := ok(online.NewMonitor(systems.Rotating(), online.MonitorSettings{}))(t)
+	return storedStream(func(t *testing.T, w io.Writer) error {
+		ok(monitor.Observe("pump", online.Reading{Step: 10, X: []float64{0.5, 1}}))(t)
+		return monitor.Save(w)
+	}, func(t *testing.T, r io.Reader) float64 {
+		noError(t, monitor.Restore(r))
+		return ok(monitor.Observe("pump", online.Reading{Step: 12, X: []float64{1, 0}}))(t)
+	})
 }
 
 // What a release stored must open whole in every later one. If this test
@@ -137,10 +155,13 @@ func TestStoredFilesStillOpen(t *testing.T) {
 		ok(inference.FitOnline(t.Context(), network, storedData, brief))(t)
 		noError(t, nn.Save(onlinePath, network))
 	}
-	online := ok(nn.Load[*inference.Online](onlinePath))(t)
-	learned := ok(inference.NewOnlineFilter(online, inference.OnlineSettings{}))(t)
+	network := ok(nn.Load[*inference.Online](onlinePath))(t)
+	learned := ok(inference.NewOnlineFilter(network, inference.OnlineSettings{}))(t)
 	observe := func(x []float64, u ...float64) (struct{}, error) { return struct{}{}, learned.Observe(x, u...) }
 	mean := make([]float64, 2)
+	logLik := func(t *testing.T, m ssm.GaussianModel) float64 {
+		return ok(kalman.LogLik(m, storedData[0], kalman.Settings{}))(t)
+	}
 
 	kinds := map[string]storedKind{
 		"kalman-state": storedState(exact, exact.Observe, func() float64 { exact.MeanTo(mean); return mean[0] + exact.LogLik() }),
@@ -150,20 +171,30 @@ func TestStoredFilesStillOpen(t *testing.T) {
 		}),
 		"particle-state": storedState(sampled, sampled.Observe, func() float64 { sampled.MeanTo(mean); return mean[0] + sampled.LogLik() }),
 		"online-state":   storedState(learned, observe, func() float64 { return learned.Mean()[0] }),
-		"vae":            storedModule(vae.New(vae.Config{Head: dist.BernoulliHead{N: 2}, Hidden: []int{n}})),
-		"deepset":        storedModule(sets.NewModel(sets.Config{In: 1, Width: n, Aggregation: sets.NewRecurrent(n, 2, sets.Max{})}, supervised.Regression{N: 1})),
-		"nearlinear":     storedRun(nearLinear()),
-		"dmm":            storedRun(models.NewDMM(models.DMMConfig{Dims: d, Hidden: n, Encoder: n})),
-		"dkf":            storedRun(models.NewDKF(models.DKFConfig{Dims: d, Hidden: n, Encoder: n})),
-		"dvbf":           storedRun(models.NewDVBF(models.DVBFConfig{Dims: d, Hidden: n, Encoder: n})),
-		"dvbf-fusion":    storedRun(models.NewDVBF(models.DVBFConfig{Dims: d, Hidden: n, Encoder: n, Fusion: true})),
-		"storn":          storedRun(models.NewSTORN(recurrent)),
-		"vrnn":           storedRun(models.NewVRNN(recurrent)),
-		"srnn":           storedRun(models.NewSRNN(recurrent)),
-		"rssm":           storedRun(models.NewRSSM(recurrent)),
-		"dsae":           storedRun(models.NewDSAE(models.DSAEConfig{RecurrentConfig: recurrent, Static: 1})),
-		"kvae":           storedRun(models.NewKVAE(models.KVAEConfig{Dims: d, Memory: n, Hidden: n})),
-		"plds":           storedRun(models.NewPLDS(models.PLDSConfig{Dims: d, Hidden: n})),
+		"monitor-state":  storedMonitor(t),
+		"linear-model": storedStream(func(_ *testing.T, w io.Writer) error { return kalman.SaveModel(w, systems.Rotating()) }, func(t *testing.T, r io.Reader) float64 {
+			return logLik(t, ok(kalman.LoadModel(r))(t))
+		}),
+		"em-statistics": storedStream(func(t *testing.T, w io.Writer) error {
+			return ok(kalman.Expect(t.Context(), systems.Rotating(), storedData, 1))(t).Save(w)
+		}, func(t *testing.T, r io.Reader) float64 {
+			statistics := ok(kalman.LoadStatistics(r, systems.Rotating()))(t)
+			return statistics.LogLik() + logLik(t, ok(statistics.Maximise(kalman.TransitionState|kalman.EmissionCov))(t))
+		}),
+		"vae":         storedModule(vae.New(vae.Config{Head: dist.BernoulliHead{N: 2}, Hidden: []int{n}})),
+		"deepset":     storedModule(sets.NewModel(sets.Config{In: 1, Width: n, Aggregation: sets.NewRecurrent(n, 2, sets.Max{})}, supervised.Regression{N: 1})),
+		"nearlinear":  storedRun(nearLinear()),
+		"dmm":         storedRun(models.NewDMM(models.DMMConfig{Dims: d, Hidden: n, Encoder: n})),
+		"dkf":         storedRun(models.NewDKF(models.DKFConfig{Dims: d, Hidden: n, Encoder: n})),
+		"dvbf":        storedRun(models.NewDVBF(models.DVBFConfig{Dims: d, Hidden: n, Encoder: n})),
+		"dvbf-fusion": storedRun(models.NewDVBF(models.DVBFConfig{Dims: d, Hidden: n, Encoder: n, Fusion: true})),
+		"storn":       storedRun(models.NewSTORN(recurrent)),
+		"vrnn":        storedRun(models.NewVRNN(recurrent)),
+		"srnn":        storedRun(models.NewSRNN(recurrent)),
+		"rssm":        storedRun(models.NewRSSM(recurrent)),
+		"dsae":        storedRun(models.NewDSAE(models.DSAEConfig{RecurrentConfig: recurrent, Static: 1})),
+		"kvae":        storedRun(models.NewKVAE(models.KVAEConfig{Dims: d, Memory: n, Hidden: n})),
+		"plds":        storedRun(models.NewPLDS(models.PLDSConfig{Dims: d, Hidden: n})),
 		"ans": storedRun(models.NewANS(models.ANSConfig{
 			Dims: d, Hidden: n, Particles: 2, Proposal: small, Backward: inference.BackwardConfig{Encoder: n, Hidden: n},
 		})),
