@@ -18,6 +18,7 @@ type table struct {
 	names    []string
 	controls int
 	series   []*series
+	dialect  seqio.Dialect
 }
 
 // series is a sequence with its calendar as the controls.
@@ -41,17 +42,11 @@ func (o *options) read() (*seqio.Table, error) {
 	if o.csv == "" {
 		return dataset.ElNino(), nil
 	}
-	options := seqio.Options{DateLayout: o.dateLayout}
-	if o.columns != "" {
-		options.Observations = strings.Split(o.columns, ",")
+	file, err := seqio.ReadFile(o.csv, o.table)
+	if err != nil && strings.Contains(err.Error(), "Options.") {
+		err = fmt.Errorf("%w\n-help lists the flag that sets each option", err)
 	}
-	if o.decimal != "" {
-		options.Decimal = rune(o.decimal[0])
-	}
-	if o.consecutive {
-		options.Spacing = seqio.Consecutive
-	}
-	return seqio.ReadFile(o.csv, options)
+	return file, err
 }
 
 func (o *options) load() (*table, error) {
@@ -59,7 +54,7 @@ func (o *options) load() (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := &table{names: file.Observations}
+	data := &table{names: file.Observations, dialect: file.Dialect}
 	for i, seq := range file.Sequences {
 		s := &series{Sequence: seq, times: file.Timelines[i]}
 		if file.ID != "" {

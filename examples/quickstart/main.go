@@ -18,22 +18,20 @@ import (
 	"github.com/latent/latent/inference/particle"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/ssm"
+	"github.com/latent/latent/ssm/seqio"
 )
 
 // options are the flags of this example.
 type options struct {
-	csv, columns, dateLayout, decimal string
-	consecutive                       bool
-	test, horizon, harmonics          int
+	csv                      string
+	table                    seqio.Options
+	test, horizon, harmonics int
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.csv, "csv", "", "forecast the table in this `file`")
-	flag.StringVar(&o.columns, "columns", "", "the `names` of its columns to forecast, with commas between; default: all of numbers")
-	flag.StringVar(&o.dateLayout, "date-layout", "", "Options.DateLayout: the `form` of its dates, such as 2/1/2006 for day first")
-	flag.StringVar(&o.decimal, "decimal", "", "Options.Decimal: its decimal `mark`")
-	flag.BoolVar(&o.consecutive, "consecutive", false, "Options.Spacing: take each row as the next step, as for trading days")
+	flag.StringVar(&o.csv, "csv", "", "forecast the table in this `file`: CSV, TSV, NPY or NPZ, gzipped or not")
+	tableFlags(flag.CommandLine, &o.table)
 	flag.IntVar(&o.test, "test", 0, "hold out this many last `steps`; default: 18%")
 	flag.IntVar(&o.horizon, "horizon", 3, "forecast this many `steps` ahead")
 	flag.IntVar(&o.harmonics, "harmonics", 3, "describe the season by this many sine `waves`")

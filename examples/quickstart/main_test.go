@@ -1,7 +1,9 @@
 package main
 
 import (
+	"flag"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -77,7 +79,44 @@ func TestOwnTable(t *testing.T) {
 	if err != nil || len(out.Sequences) != 2 {
 		t.Errorf("the forecasts do not read back as two series: %v", err)
 	}
+	if out != nil && out.Dialect != (seqio.Dialect{Delimiter: ';', Decimal: ','}) {
+		t.Errorf("the forecasts are in the dialect %q", out.Dialect)
+	}
 	if err := (&options{csv: path, horizon: 80}).run(t.Context(), r); err == nil {
 		t.Error("a horizon longer than the data is accepted")
+	}
+}
+
+// A meter's export in Windows-1252 and local time, and the same readings as arrays.
+func TestFlagsSettleAFile(t *testing.T) {
+	zone, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, readings := "Zeit;W\xe4rme\n", make([]float64, 48)
+	for hour := range readings {
+		readings[hour] = float64(hour)
+		text += fmt.Sprintf("%s;%d\n", time.Date(2024, 10, 26, 0, 0, 0, 0, zone).Add(time.Duration(hour)*time.Hour).Format("02.01.06 15:04"), hour)
+	}
+	for args, write := range map[string]func(io.Writer) error{
+		"-encoding windows-1252 -zone Europe/Berlin -date-layout 2.1.06 -delimiter ;": func(w io.Writer) error { _, err := io.WriteString(w, text); return err },
+		"-columns wärme": func(w io.Writer) error {
+			return seqio.WriteNPZ(w, seqio.Column{Name: "Wärme", Values: readings}, seqio.Column{Name: "other", Values: []float64{1}})
+		},
+	} {
+		o, flags := options{csv: filepath.Join(t.TempDir(), "meter"), horizon: 1}, flag.NewFlagSet("", flag.ContinueOnError)
+		if err := seqio.WriteFile(o.csv, write); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := o.load(); err == nil || !strings.Contains(err.Error(), "-help") {
+			t.Errorf("without %s: got %v", args, err)
+		}
+		tableFlags(flags, &o.table)
+		if err := flags.Parse(strings.Fields(args)); err != nil {
+			t.Fatal(err)
+		}
+		if data, err := o.load(); err != nil || data.names[0] != "Wärme" || !slices.Equal(mat.Col(nil, 0, data.series[0].X), readings) {
+			t.Errorf("with %s: got %v, %v", args, data, err)
+		}
 	}
 }

@@ -172,5 +172,5 @@ func (res *results) write(w io.Writer, data *table) error {
 	if data.series[0].id == "" {
 		columns = columns[1:]
 	}
-	return seqio.WriteCSV(w, columns...)
+	return data.dialect.WriteCSV(w, columns...)
 }
