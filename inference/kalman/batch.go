@@ -101,6 +101,21 @@ func (f *Filter) logLikOf(seq ssm.Sequence) (float64, error) {
 	return f.LogLik(), nil
 }
 
+// NewFilterAfter returns a filter that has observed seq, and is at its last step:
+// ready to forecast, or to predict and go on.
+func NewFilterAfter(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Filter, error) {
+	f, err := NewFilter(model, s)
+	if err != nil {
+		return nil, err
+	}
+	logLik, err := f.logLikOf(seq)
+	if err != nil {
+		return nil, err
+	}
+	f.total = evidence{logDet: -2 * logLik} // as Observe and Save keep it
+	return f, nil
+}
+
 // Run filters seq, and returns p(z[t] | x[0..t]) for every step.
 func Run(model ssm.GaussianModel, seq ssm.Sequence, s Settings) (*Estimate, error) {
 	f, err := NewFilter(model, s)

@@ -49,6 +49,17 @@ func TestRestoredFixedLagContinuesBitForBit(t *testing.T) {
 	})
 }
 
+func TestFilterAfterASequence(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		p := drawProblem(t)
+		model, settings, tolerance := drawMethod(t, p.model)
+		f, last := must(kalman.NewFilterAfter(model, p.seq, settings)), p.seq.Len()-1
+		j, logLik := newJoint(p).seeing(0, p.seq.Len())
+		j.check(t, "the last", j.z(last), f.Belief().Mean(), f.Belief().Covariance(), tolerance)
+		near(t, "the step and the log likelihood", vec(float64(f.Step()), f.LogLik()), vec(float64(last), logLik), tolerance)
+	})
+}
+
 func TestFixedLagRefusesOthersAndStaysAsItWas(t *testing.T) {
 	model, other := newRandom(1).problem(plainShape(2, 1, 1)).model, newRandom(2).problem(plainShape(2, 1, 1)).model
 	s := must(kalman.NewFixedLag(model, 2, kalman.Settings{}))
