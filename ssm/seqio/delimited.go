@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/ssm"
 )
 
@@ -40,10 +41,15 @@ type delimited struct {
 	quoted *csv.Reader
 }
 
+// countCells counts the line ends of a text, and the most cells that they and its delimiters can end.
+func countCells(text string, delimiter rune) (lines, cells int) {
+	lines = strings.Count(text, "\n")
+	return lines, lines + strings.Count(text, string(delimiter))
+}
+
 // newDelimited returns a table of which nothing is cut yet, unless it has more than maxCells.
 func newDelimited(text string, delimiter rune, maxCells int) (d *delimited, lines int, err error) {
-	lines = strings.Count(text, "\n")
-	cells := lines + strings.Count(text, string(delimiter))
+	lines, cells := countCells(text, delimiter)
 	if cells > maxCells {
 		return nil, 0, fmt.Errorf("%w: the table has %d cells, more than Options.MaxCells, %d", ssm.ErrData, cells, maxCells)
 	}
@@ -75,24 +81,73 @@ func (in *input) readSheet() (*sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sheet{Options: o, source: d, rowWord: "line", rows: make([]row, 0, lines)}
-	for d.lines = skip; d.offset < len(text); {
-		r, err := d.next()
-		if err != nil {
-			return nil, err
-		}
-		if r.cells > maxColumns {
-			return nil, s.rowError(r, "the row has %d cells, and a table at most %d columns", r.cells, maxColumns)
-		}
-		if r.cells > 0 {
-			s.rows = append(s.rows, r)
-		}
+	s := &sheet{Options: o, source: d, rowWord: "line"}
+	d.lines = skip
+	if s.rows, err = d.cutAll(make([]row, 0, lines), o.Workers); err != nil {
+		return nil, err
 	}
 	if err := s.takeHeader(); err != nil {
 		return nil, err
 	}
 	s.pointsOnly = o.Delimiter == ',' && len(s.names) > 1 && d.unquoted.Len() == 0
 	return s, nil
+}
+
+// cutAll appends all the rows. Where no quote can hide a line break, workers take a part each.
+func (d *delimited) cutAll(rows []row, workers int) (_ []row, err error) {
+	const head, leastPart = 1 << 12, 1 << 17
+	if rows, err = d.cutTo(rows, min(head, len(d.text))); err != nil || d.offset >= len(d.text) {
+		return rows, err
+	}
+	size := len(d.text) - d.offset
+	workers = parallel.Workers(workers, max(size/leastPart, 1))
+	if workers == 1 || d.delimiter >= utf8.RuneSelf || d.find('"', d.offset) < len(d.text) {
+		return d.cutTo(rows, len(d.text))
+	}
+	// Each part appends to the whole's bounds and rows, after room for the parts before it.
+	type part struct {
+		*delimited
+		rows []row
+		end  int
+	}
+	var parts []part
+	for room := rows; ; {
+		p := part{
+			&delimited{text: d.text, delimiter: d.delimiter, bounds: d.bounds, offset: d.offset, lines: d.lines, quote: len(d.text)},
+			room[len(room):], min(d.find('\n', min(d.offset+size/workers, len(d.text)))+1, len(d.text)),
+		}
+		if parts = append(parts, p); p.end == len(d.text) {
+			break
+		}
+		lines, cells := countCells(d.text[d.offset:p.end], d.delimiter)
+		d.offset, d.lines, d.bounds, room = p.end, d.lines+lines, d.bounds[:len(d.bounds)+cells+lines], room[:len(room)+lines]
+	}
+	d.bounds = d.bounds[:cap(d.bounds)]
+	err = parallel.For(workers, len(parts), func(_, i int) (err error) {
+		parts[i].rows, err = parts[i].cutTo(parts[i].rows, parts[i].end)
+		return err
+	})
+	for _, p := range parts {
+		rows = append(rows, p.rows...)
+	}
+	return rows, err
+}
+
+// cutTo appends the rows that begin before end.
+func (d *delimited) cutTo(rows []row, end int) ([]row, error) {
+	for d.offset < end {
+		r, err := d.next()
+		if err != nil {
+			return nil, err
+		}
+		if r.cells > maxColumns {
+			return nil, lineError(int(r.line), "the row has %d cells, and a table at most %d columns", r.cells, maxColumns)
+		}
+		if r.cells > 0 {
+			rows = append(rows, r)
+		}
+	}
+	return rows, nil
 }
 
 // next cuts the next row. It has no cells if its line is blank, or the fence of a code block.
@@ -160,8 +215,9 @@ func (d *delimited) cut(start, end int) int32 {
 		kept := slices.DeleteFunc(bounds[first+1:], func(next uint32) bool { return int(next) == start+1 || text[next-2] == ' ' })
 		bounds = bounds[:first+1+len(kept)]
 	}
-	d.bounds = append(bounds, uint32(end+1))
-	return int32(len(bounds) - first)
+	bounds = append(bounds, uint32(end+1))
+	d.bounds = d.bounds[:len(bounds)] // There was room, and setting only a length needs no write barrier.
+	return int32(len(bounds) - first - 1)
 }
 
 // hasSimpleQuotes reports whether each cell that begins with a quote ends with the next one.
@@ -229,89 +285,17 @@ func (d *delimited) cell(r row, j int) string {
 	return cell
 }
 
-func (d *delimited) plain(dst []float64, r row, columns []int, marks []byte) bool {
+func (d *delimited) plain(dst []float64, r row, columns []int, marks []byte) {
 	text, bounds, base := d.locate(r)
 	dst, marks = dst[:len(columns)], marks[:len(columns)]
-	all := true
 	for k, j := range columns {
 		v, ok := 0.0, j+1 < len(bounds)
 		if ok {
 			v, ok = parsePlain(text[bounds[j]-base:bounds[j+1]-base-1], marks[k])
 		}
 		if !ok {
-			v, all = math.NaN(), false
+			v = math.NaN()
 		}
 		dst[k] = v
 	}
-	return all
-}
-
-// findDelimiter returns the delimiter that cuts the most numbers and dates out of
-// the first rows, and leaves the fewest other delimiters inside cells.
-func findDelimiter(text string) rune {
-	const enoughBytes, maxBytes = 16 << 10, 1 << 20
-	for strings.HasPrefix(text, "# ") || strings.HasPrefix(text, "#\n") || strings.HasPrefix(text, "#\r") {
-		_, text, _ = strings.Cut(text, "\n")
-	}
-	size, lines := 0, 0
-	for line := range strings.Lines(text) {
-		if size, lines = size+len(line), lines+1; lines == maxSample || lines >= minSample && size > enoughBytes {
-			break
-		}
-	}
-	text = text[:min(size, maxBytes)]
-	present := slices.DeleteFunc([]rune(";\t| "), func(r rune) bool { return !strings.ContainsRune(text, r) })
-	if len(present) == 0 {
-		return ','
-	}
-	best, bestScore := ',', delimiterScore(text, ',')
-	for _, delimiter := range present {
-		if score := delimiterScore(text, delimiter); score > bestScore {
-			best, bestScore = delimiter, score
-		}
-	}
-	return best
-}
-
-func delimiterScore(text string, delimiter rune) (score int) {
-	isOther := func(c rune) bool { return c == ';' || c == '\t' || c == '|' }
-	d, _, _ := newDelimited(text, delimiter, math.MaxInt)
-	for d.offset < len(text) {
-		start := d.offset
-		r, _ := d.next() // The full reading reports faults.
-		if delimiter == ' ' && strings.ContainsAny(text[start:min(d.offset, len(text))], ",;\t|") {
-			continue
-		}
-		for j := range int(r.width) {
-			if cell := d.cell(r, j); isBareValue(cell) {
-				score += 2
-			} else if strings.ContainsFunc(cell, isOther) {
-				score--
-			}
-		}
-	}
-	return score
-}
-
-// isBareValue reports whether a cell looks like one number, or one numeric date with or without a time.
-func isBareValue(cell string) bool {
-	cell = strings.TrimPrefix(cell, "−")
-	if i := strings.IndexByte(cell, ' '); i >= 0 && !strings.Contains(cell[i:], ":") {
-		return false
-	}
-	digits := 0
-	for i := range len(cell) {
-		switch c := cell[i]; c {
-		case '-', '+', '.', ',':
-		case '/', ':', 'e', 'E', 'T', 'Z', 'Q', ' ':
-			if digits == 0 {
-				return false
-			}
-		default:
-			if digits++; !isDigit(c) {
-				return false
-			}
-		}
-	}
-	return digits > 0
 }

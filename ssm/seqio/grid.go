@@ -37,17 +37,24 @@ func (p pace) distance(a, b moment) float64 {
 	return b.since(a)
 }
 
-// gaps returns the sorted distances between neighbouring rows.
+// gaps returns the sorted distances between neighbouring rows, or only one if all are equal.
 func (p pace) gaps(all []series) (gaps []float64) {
+	if q := all[0]; len(all) == 1 && len(q.times) > 1 {
+		first, i := p.distance(q.times[0], q.times[1]), 2
+		for i < len(q.times) && p.distance(q.times[i-1], q.times[i]) == first {
+			i++
+		}
+		if i == len(q.times) {
+			return []float64{first}
+		}
+	}
 	for _, q := range all {
 		gaps = slices.Grow(gaps, len(q.times))
 		for i := 1; i < len(q.times); i++ {
 			gaps = append(gaps, p.distance(q.times[i-1], q.times[i]))
 		}
 	}
-	if !slices.IsSorted(gaps) {
-		slices.Sort(gaps)
-	}
+	slices.Sort(gaps)
 	return gaps
 }
 
@@ -172,54 +179,70 @@ func (p pace) layoutFor(times []moment) string {
 	return time.DateOnly
 }
 
-// place returns the step of each row of q. They must all lie below limit.
-func (s *sheet) place(q series, p pace, timeColumn, limit int) ([]int, error) {
-	steps := make([]int, len(q.rows))
-	widest, jumps := 1, 0
-	for i := 1; i < len(steps); i++ {
-		gap := 1.0
-		if q.times != nil && s.Spacing == Even {
-			exact := p.distance(q.times[i-1], q.times[i]) / p.length
-			if gap = math.RoundToEven(exact); gap < 1 || !(math.Abs(exact-gap) <= gridTolerance) || p.day > 0 && exact != gap {
+// steps holds the step of each row of a series, or is nil if none is skipped.
+type steps []int
+
+func (at steps) of(row int) int {
+	if at == nil {
+		return row
+	}
+	return at[row]
+}
+
+// place returns the steps of the rows of q. They must all lie below limit.
+func (s *sheet) place(q series, p pace, timeColumn, limit int) (at steps, err error) {
+	var jumps []int // the rows that follow skipped steps
+	for i := 1; i < len(q.times) && s.Spacing == Even; i++ {
+		distance, gap := p.distance(q.times[i-1], q.times[i]), 1.0
+		if distance != p.length {
+			exact := distance / p.length
+			if gap = math.Round(exact); gap < 1 || !(math.Abs(exact-gap) <= gridTolerance) || p.day > 0 && exact != gap {
 				return nil, s.cellError(q.rows[i], timeColumn, "is %.4g steps after %s; correct it, set the length of a step in Options.Step or Options.Interval, or set Options.Spacing to Uneven or Consecutive", exact, s.where(q.rows[i-1]))
 			}
 		}
-		if float64(steps[i-1])+gap >= float64(limit) {
+		if gap == 1 && at == nil {
+			continue
+		}
+		if float64(at.of(i-1))+gap >= float64(limit) {
 			return nil, s.rowError(q.rows[i], "with the skipped steps, the result has more values than Options.MaxCells, %d", s.MaxCells)
 		}
-		if steps[i] = steps[i-1] + int(gap); int(gap) > steps[widest]-steps[widest-1] {
-			widest = i
+		if at == nil {
+			at = indices(len(q.rows))
 		}
-		if gap > 1 {
-			jumps++
+		if at[i] = at[i-1] + int(gap); gap > 1 {
+			jumps = append(jumps, i)
 		}
 	}
+	return at, s.checkJumps(q, p, timeColumn, at, jumps)
+}
+
+// checkJumps refuses skipped steps that are likelier to be something else.
+func (s *sheet) checkJumps(q series, p pace, timeColumn int, at steps, jumps []int) error {
 	// Among many gaps, one may fall on that hour by chance.
-	if jumps > 0 && jumps <= 1+len(steps)/1000 && p.dated && !p.zoned {
-		for i := 1; i < len(steps); i++ {
-			if steps[i] > steps[i-1]+1 && isSpringHour(p.after(q.times[i-1], 1), q.times[i]) {
-				return nil, s.cellError(q.rows[i], timeColumn, "follows the hour that summer time skips; set Options.Location to the clock's zone, or to UTC if the hour is missing")
+	if len(jumps) <= 1+len(at)/1000 && p.dated && !p.zoned {
+		for _, i := range jumps {
+			if isSpringHour(p.after(q.times[i-1], 1), q.times[i]) {
+				return s.cellError(q.rows[i], timeColumn, "follows the hour that summer time skips; set Options.Location to the clock's zone, or to UTC if the hour is missing")
 			}
 		}
 	}
-	if steps[len(steps)-1] > maxSparseness*len(steps) && s.Step == 0 && s.Interval == 0 {
-		return nil, s.cellError(q.rows[widest], timeColumn, "is %d steps after %s, in a sequence of only %d rows; correct it, or confirm the length of a step in Options.Step or Options.Interval", steps[widest]-steps[widest-1], s.where(q.rows[widest-1]), len(steps))
+	if at != nil && at[len(at)-1] > maxSparseness*len(at) && s.Step == 0 && s.Interval == 0 {
+		length := func(i int) int { return at[i] - at[i-1] }
+		i := slices.MaxFunc(jumps, func(a, b int) int { return length(a) - length(b) })
+		return s.cellError(q.rows[i], timeColumn, "is %d steps after %s, in a sequence of only %d rows; correct it, or confirm the length of a step in Options.Step or Options.Interval", length(i), s.where(q.rows[i-1]), len(at))
 	}
-	return steps, nil
+	return nil
 }
 
 // timeline returns the timeline of rows that lie at the given steps.
-func (q series) timeline(p pace, steps []int) Timeline {
-	if q.times == nil {
-		return Timeline{}
-	}
-	if steps[len(steps)-1] == len(steps)-1 {
+func (q series) timeline(p pace, at steps) Timeline {
+	if at == nil {
 		return Timeline{q.times, p}
 	}
-	times := make([]moment, 0, steps[len(steps)-1]+1)
-	for i, step := range steps {
+	times := make([]moment, 0, at[len(at)-1]+1)
+	for i, step := range at {
 		for len(times) < step {
-			times = append(times, p.after(q.times[i-1], len(times)-steps[i-1]))
+			times = append(times, p.after(q.times[i-1], len(times)-at[i-1]))
 		}
 		times = append(times, q.times[i])
 	}

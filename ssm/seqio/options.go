@@ -71,6 +71,8 @@ type Options struct {
 	// MaxBytes limits the size of the input, packed and unpacked, and MaxCells the
 	// number of its cells and that of the values in the result, skipped steps included.
 	MaxBytes, MaxCells int
+	// Workers caps the goroutines that read a large table. Zero means GOMAXPROCS.
+	Workers int
 }
 
 // NoHeader is the [Options.HeaderLine] of a file without column names.
@@ -118,8 +120,8 @@ func (o Options) withDefaults() (Options, error) {
 		fault = "Decimal is neither '.' nor ','"
 	case !isDelimiter(o.Delimiter):
 		fault = "Delimiter is a quote, a line break or no character"
-	case o.HeaderLine < NoHeader || o.MaxBytes < 0 || o.MaxCells < 0:
-		fault = "HeaderLine, MaxBytes or MaxCells is negative"
+	case o.HeaderLine < NoHeader || o.MaxBytes < 0 || o.MaxCells < 0 || o.Workers < 0:
+		fault = "HeaderLine, MaxBytes, MaxCells or Workers is negative"
 	default:
 		o.MaxBytes = min(cmp.Or(o.MaxBytes, DefaultMaxBytes), math.MaxInt-1)
 		o.MaxCells = cmp.Or(o.MaxCells, DefaultMaxCells)

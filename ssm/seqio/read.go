@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/latent/latent/internal/npy"
 	"github.com/latent/latent/ssm"
@@ -108,12 +106,12 @@ func (s *sheet) table(r roles) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	steps := make([][]int, len(all))
+	at := make([]steps, len(all))
 	for i, q := range all {
-		if steps[i], err = s.place(q, p, r.time, limit); err != nil {
+		if at[i], err = s.place(q, p, r.time, limit); err != nil {
 			return nil, err
 		}
-		if limit -= steps[i][len(q.rows)-1] + 1; limit < 0 {
+		if limit -= at[i].of(len(q.rows)-1) + 1; limit < 0 {
 			return nil, s.rowError(q.rows[0], "with this sequence, the result has more values than Options.MaxCells, %d", s.MaxCells)
 		}
 	}
@@ -121,16 +119,16 @@ func (s *sheet) table(r roles) (*Table, error) {
 	t.Dialect = Dialect{cmp.Or(s.Delimiter, ','), rune(usual)}
 	for i, q := range all {
 		var sequence ssm.Sequence
-		if sequence.X, err = observations.matrix(q.rows, steps[i]); err != nil {
+		if sequence.X, err = observations.matrix(q.rows, at[i]); err != nil {
 			return nil, err
 		}
-		if sequence.U, err = controls.whole(q.rows, steps[i]); err != nil {
+		if sequence.U, err = controls.whole(q.rows, at[i]); err != nil {
 			return nil, err
 		}
 		if s.Spacing == Uneven && q.times != nil {
 			sequence.Durations = q.durations(p)
 		}
-		t.Sequences, t.Timelines, t.IDs = append(t.Sequences, sequence), append(t.Timelines, q.timeline(p, steps[i])), append(t.IDs, q.id)
+		t.Sequences, t.Timelines, t.IDs = append(t.Sequences, sequence), append(t.Timelines, q.timeline(p, at[i])), append(t.IDs, q.id)
 	}
 	return t, nil
 }
@@ -239,39 +237,4 @@ func (s *sheet) group(j int, times []moment) (all []series, err error) {
 		}
 	}
 	return all, nil
-}
-
-// matrix returns the values of the rows, each row at its step, and NaN elsewhere.
-func (n *numberReader) matrix(rows []row, steps []int) (*mat.Dense, error) {
-	length, width := steps[len(steps)-1]+1, len(n.indices)
-	data, filled := make([]float64, length*width), 0
-	for i, r := range rows {
-		for ; filled < steps[i]*width; filled++ {
-			data[filled] = math.NaN()
-		}
-		if err := n.read(data[filled:][:width], r); err != nil {
-			return nil, err
-		}
-		filled += width
-	}
-	return mat.NewDense(length, width, data), nil
-}
-
-// whole is matrix for controls, which can have no gaps. It returns nil for no columns.
-func (n *numberReader) whole(rows []row, steps []int) (u *mat.Dense, err error) {
-	if len(n.indices) == 0 {
-		return nil, nil
-	}
-	if u, err = n.matrix(rows, steps); err != nil {
-		return nil, err
-	}
-	for i, r := range rows {
-		if steps[i] != i {
-			return nil, n.rowError(r, "the steps before this row are skipped, so they have no controls; add their rows, or set Options.Spacing to Uneven")
-		}
-		if k := slices.IndexFunc(u.RawRowView(i), math.IsNaN); k >= 0 {
-			return nil, n.cellError(r, n.indices[k], "is missing, which a control cannot be; fill it in")
-		}
-	}
-	return u, nil
 }

@@ -317,3 +317,40 @@ func FuzzReadCSV(f *testing.F) {
 		}, ReadCSV)
 	})
 }
+
+// Workers cut and read parts of a large table, which must join without a seam.
+func TestWorkersAgree(t *testing.T) {
+	const rows = 40_000
+	for _, delimiter := range []string{",", " "} {
+		var b strings.Builder
+		b.WriteString("\"t\",\"x\",\"y\"\n")
+		for i := range rows {
+			switch {
+			case i%997 == 5:
+				b.WriteString("\n# skipped\n")
+			case i%991 == 7:
+				fmt.Fprintf(&b, "%d,NA,%d.25\r\n", i, i)
+			default:
+				fmt.Fprintf(&b, "%d,-%d,%d.25\n", i, i, i)
+			}
+		}
+		text := strings.ReplaceAll(strings.TrimSpace(b.String()), ",", delimiter)
+		for _, workers := range []int{1, 2, 5} {
+			table, err := ReadCSV(strings.NewReader(text), Options{Workers: workers})
+			if err != nil || table.Sequences[0].Len() != rows {
+				t.Fatalf("%d workers: %v", workers, err)
+			}
+			for i := range rows {
+				x := table.Sequences[0].X.RawRowView(i)
+				skipped, missing := i%997 == 5, i%991 == 7
+				if math.IsNaN(x[0]) != (skipped || missing) || math.IsNaN(x[1]) != skipped || math.Abs(x[0]+float64(i)) > 0 || math.Abs(x[1]-float64(i)-0.25) > 0 {
+					t.Fatalf("%d workers: step %d is %v", workers, i, x)
+				}
+			}
+			want := fmt.Sprintf("line %d:", strings.Count(text, "\n")+1)
+			if _, err := ReadCSV(strings.NewReader(text+"x"), Options{Workers: workers}); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%d workers: got %v, want %s", workers, err, want)
+			}
+		}
+	}
+}

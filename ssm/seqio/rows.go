@@ -105,6 +105,10 @@ func (s *sheet) cleanRows(byOrder bool) error {
 		rows = make([]row, 0, len(s.rows))
 	}
 	for i, r := range s.rows {
+		if r.isData() && int(r.width) <= len(s.names) && r.line == previous+1 {
+			rows, previous = append(rows, r), r.line
+			continue
+		}
 		if int(r.width) > len(s.names) {
 			return s.rowError(r, "the row has %d cells, and the table %d columns; quote cells that hold a %q, or set Options.Delimiter or Options.HeaderLine", r.width, len(s.names), s.Delimiter)
 		}

@@ -2,12 +2,14 @@ package seqio
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/ssm"
 )
 
@@ -18,9 +20,9 @@ const maxColumns = 1 << 20
 type source interface {
 	// cell returns a cell without the space around it. It is empty past the end of the row.
 	cell(r row, j int) string
-	// plain sets dst to the given columns of a row, each with its decimal mark, and
-	// reports whether all are plain finite numbers. It sets the others to NaN.
-	plain(dst []float64, r row, columns []int, marks []byte) bool
+	// plain sets dst to the given columns of a row, each with its decimal mark, if they
+	// are plain finite numbers, and else to NaN. It is safe for concurrent use.
+	plain(dst []float64, r row, columns []int, marks []byte)
 }
 
 // row is a row's place in its source. Four words without pointers stay in
@@ -104,6 +106,25 @@ func (s *sheet) scan(columns []int, visit func(r row, j int, cell string) (done 
 		}
 		open = slices.Delete(open, kept, k)
 	}
+}
+
+// plainRows returns the plain numbers of the rows, each row at its step, and NaN for all else.
+func (s *sheet) plainRows(rows []row, at steps, columns []int, marks []byte) []float64 {
+	const cellsABlock = 1 << 13
+	width := len(columns)
+	data, size := make([]float64, (at.of(len(rows)-1)+1)*width), max(cellsABlock/width, 1)
+	blocks := (len(rows) + size - 1) / size
+	_ = parallel.For(parallel.Workers(s.Workers, blocks), blocks, func(_, block int) error {
+		for i := block * size; i < min((block+1)*size, len(rows)); i++ {
+			first := at.of(i) * width
+			for skipped := first - 1; i > 0 && skipped >= (at.of(i-1)+1)*width; skipped-- {
+				data[skipped] = math.NaN()
+			}
+			s.plain(data[first:first+width], rows[i], columns, marks)
+		}
+		return nil
+	})
+	return data
 }
 
 func indices(n int) []int {

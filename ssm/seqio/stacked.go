@@ -44,7 +44,7 @@ func (s *stacked) cell(r row, j int) string {
 	return strings.TrimSpace(c.raw.Text(s.element(r, c)))
 }
 
-func (s *stacked) plain(dst []float64, r row, columns []int, _ []byte) bool {
+func (s *stacked) plain(dst []float64, r row, columns []int, _ []byte) {
 	for k := 0; k < len(columns); {
 		// Neighbours in one array are read together.
 		c, n := &s.columns[columns[k]], 1
@@ -56,13 +56,11 @@ func (s *stacked) plain(dst []float64, r row, columns []int, _ []byte) bool {
 		}
 		k += n
 	}
-	all := true
 	for k, v := range dst {
-		if !(math.Abs(v) <= math.MaxFloat64) {
-			dst[k], all = math.NaN(), false
+		if math.IsInf(v, 0) {
+			dst[k] = math.NaN()
 		}
 	}
-	return all
 }
 
 // columnsOf returns the columns of the array of the given name, whatever its case.

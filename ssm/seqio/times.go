@@ -68,14 +68,13 @@ func (s *sheet) timeError(r row, j int, format string, args ...any) error {
 // readNumbers returns times that are plain numbers, and whether all are whole.
 func (s *sheet) readNumbers(j int, mark byte) (times []moment, whole bool, err error) {
 	times, whole = make([]moment, len(s.rows)), true
-	v, columns, marks := make([]float64, 1), []int{j}, []byte{mark}
-	for i, r := range s.rows {
-		if ok := s.plain(v, r, columns, marks); !ok {
-			if v[0], ok = parseNumber(s.cell(r, j), mark); !ok {
-				return nil, false, s.timeError(r, j, "is not a number, as the first time is; correct it or remove the row")
+	for i, v := range s.plainRows(s.rows, nil, []int{j}, []byte{mark}) {
+		if ok := !math.IsNaN(v); !ok {
+			if v, ok = parseNumber(s.cell(s.rows[i], j), mark); !ok {
+				return nil, false, s.timeError(s.rows[i], j, "is not a number, as the first time is; correct it or remove the row")
 			}
 		}
-		times[i].rest, whole = v[0], whole && v[0] == math.Trunc(v[0])
+		times[i].rest, whole = v, whole && v == math.Trunc(v)
 	}
 	return times, whole, nil
 }
