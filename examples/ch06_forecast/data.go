@@ -6,9 +6,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/latent/latent/examples/internal/example"
+	"github.com/latent/latent/examples/internal/losloop"
 	"github.com/latent/latent/inference/particle"
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
@@ -103,13 +103,8 @@ func simulateFlight(src *sampling.Stream) ssm.Sequence {
 	return seq
 }
 
-// The speeds are recorded every five minutes for a week from a Thursday, and modelled by the half hour.
-const (
-	days            = 7
-	stepsPerDay     = 48
-	readingsPerStep = 6
-	readings        = days * stepsPerDay * readingsPerStep
-)
+// The speeds are modelled by the half hour.
+const stepsPerDay = 48
 
 // loadTraffic returns the task of forecasting the rest of a detector's day at six in
 // the morning. Thursday to Monday are for training, Tuesday for validation and
@@ -122,54 +117,7 @@ func loadTraffic(r *example.Run) (*task, error) {
 			return neural.NewEmission(d, dist.NormalHead{N: d.Obs, Scales: dist.Scales{Min: 0.02, Start: 0.3}}, nn.Tanh, 32)
 		},
 	}
-	week := simulateTraffic(sampling.NewStream(r.Seed))
-	if !r.Quick {
-		var err error
-		if week, err = read(r, "losloop/los_speed.csv", "data/los_speed.csv in github.com/lehaifeng/T-GCN", readings, seqio.Options{HeaderLine: 1}); err != nil {
-			return nil, err
-		}
-	}
-	var all ssm.Sequences
-	detectors := week.X.RawMatrix().Cols
-	for day := range days {
-		u := calendar(day == 2 || day == 3)
-		for j := range detectors {
-			x, speeds := make([]float64, stepsPerDay), mat.Col(nil, j, week.X)[day*stepsPerDay*readingsPerStep:]
-			for i := range x {
-				x[i] = stat.Mean(speeds[i*readingsPerStep:][:readingsPerStep], nil)
-			}
-			all = append(all, ssm.Sequence{X: mat.NewDense(stepsPerDay, 1, x), U: u})
-		}
-	}
-	t.train, t.validation, t.test = all[:5*detectors], all[5*detectors:6*detectors], all[6*detectors:]
-	return t, nil
-}
-
-// calendar returns a day's controls: a mark for the weekend, and three harmonics of
-// the hour in columns of their own for either kind of day, so that a linear model too
-// can keep the rush hours out of the weekend.
-func calendar(weekend bool) *mat.Dense {
-	const harmonics = 3
-	u := mat.NewDense(stepsPerDay, 1+4*harmonics, nil)
-	for t := range stepsPerDay {
-		waves := u.RawRowView(t)[1:]
-		if weekend {
-			u.Set(t, 0, 1)
-			waves = waves[2*harmonics:]
-		}
-		for k := range harmonics {
-			waves[2*k], waves[2*k+1] = math.Sincos(2 * math.Pi * float64((k+1)*t) / stepsPerDay)
-		}
-	}
-	return u
-}
-
-// simulateTraffic stands in for the recording in a quick run: detectors with morning jams of several depths.
-func simulateTraffic(src *sampling.Stream) ssm.Sequence {
-	speeds := mat.NewDense(readings, 4, nil)
-	speeds.Apply(func(i, j int, _ float64) float64 {
-		hour := math.Mod(float64(i)/12, 24)
-		return 65 - 10*float64(j)*math.Exp(-(hour-8)*(hour-8)) + 3*src.NormFloat64()
-	}, speeds)
-	return ssm.Sequence{X: speeds}
+	week, err := losloop.Load(r, losloop.ReadingsPerDay/stepsPerDay)
+	t.train, t.validation, t.test = week.Train, week.Validation, week.Test
+	return t, err
 }
