@@ -5,7 +5,7 @@
 //
 //	monitor, err := online.NewMonitor(model, online.MonitorSettings{})
 //	surprise, err := monitor.Observe("pump 7", online.Reading{Step: minute, X: x})
-//	alarm := surprise > threshold
+//	alarm := calibration.Alarm(x, surprise)
 //
 // Call it from any goroutine. Readings carry the number of their step, so the monitor
 // bridges gaps, and refuses what is late or repeated with [ErrLate].
@@ -13,9 +13,8 @@
 // # Thresholds
 //
 // Surprises depend on the model and on the data's units, so no threshold suits all.
-// Score normal data that the model was not trained on, with a monitor or with
-// [Filter.Run], and give the surprises to [Threshold] with the rate of false alarms
-// that you can bear.
+// [Calibrate] finds one from normal data that the model was not trained on, and the
+// rate of false alarms that you can bear. [Threshold] does so from surprises at hand.
 //
 // # Restarts
 //

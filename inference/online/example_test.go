@@ -64,16 +64,12 @@ func ExampleMonitor() {
 	// 720: 1.1
 }
 
-func ExampleThreshold() {
+func ExampleCalibrate() {
 	model := thermometer()
-	normal, _, err := ssm.Simulate(model, 100_000, nil, sampling.NewStream(1))
+	normal, _, err := ssm.SimulateMany(model, 10, 10_000, ssm.Sequence{}, sampling.NewStream(1))
 	check(err)
-	filter, err := online.NewFilter(model, "validation", online.Settings{})
+	calibration, err := online.Calibrate(context.Background(), model, normal, 0.01, online.Settings{})
 	check(err)
-	surprises, err := filter.Run(context.Background(), normal, nil)
-	check(err)
-	threshold, err := online.Threshold(surprises, 0.01)
-	check(err)
-	fmt.Printf("one normal reading in a hundred is above %.0f\n", threshold)
+	fmt.Printf("one normal reading in a hundred is above %.0f\n", calibration.Threshold)
 	// Output: one normal reading in a hundred is above 3
 }

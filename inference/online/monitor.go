@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"time"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -34,13 +35,21 @@ type MonitorSettings struct {
 
 // Reading is what a stream shows at one step.
 type Reading struct {
-	// Step counts the model's steps from any origin: for example Unix time divided by
-	// the sampling period. To the model, a stream's first reading is step 0.
+	// Step counts the model's steps from any origin; see [StepAt]. To the model, a
+	// stream's first reading is step 0.
 	Step int64
 	// X is the observation. NaN is a missing entry.
 	X []float64
 	// U is the control of this step. It is held until the stream's next reading.
 	U []float64
+}
+
+// StepAt returns the whole number of periods since 1970 that is nearest to t. Rounding
+// keeps a reading in its step if its clock is a little early. For a source that reports
+// midway between two such times, subtract its offset first. Times more than 292 years
+// from 1970 count as that far.
+func StepAt(t time.Time, period time.Duration) int64 {
+	return int64(t.Sub(time.Unix(0, 0)).Round(period) / period)
 }
 
 // Monitor scores many streams under one model, with a filter for each. It is safe for

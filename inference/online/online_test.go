@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -233,6 +234,14 @@ func TestBothKindsOfFilterAgree(t *testing.T) {
 	}
 }
 
+func TestStepAtRounds(t *testing.T) {
+	for second, want := range map[int64]int64{599: 2, 600: 2, 749: 2, 751: 3, -1: 0, -299: -1} {
+		if got := online.StepAt(time.Unix(second, 0), 5*time.Minute); got != want {
+			t.Errorf("second %d is in step %d, want %d", second, got, want)
+		}
+	}
+}
+
 func TestBadSettings(t *testing.T) {
 	type sampler struct{ ssm.Model }
 	for i, c := range []struct {
@@ -276,6 +285,41 @@ func TestThresholdKeepsItsRate(t *testing.T) {
 	}
 	if _, err := online.Threshold([]float64{1, 2}, 5); !errors.Is(err, ssm.ErrSettings) {
 		t.Errorf("a rate of 5 gives %v", err)
+	}
+}
+
+// In the smallest units a column adds -14 nats, so that a plain threshold would raise an
+// alarm at every reading without it.
+func TestAlarmsKeepTheirRateWhenASensorFails(t *testing.T) {
+	const rate, steps = 0.05, 4000
+	var first []int
+	for _, unit := range []float64{1, 1e-6, 1e6} {
+		s := systems.Rotating().System()
+		floats.Scale(unit, s.Emission.State.RawRowView(1))
+		s.Emission.Cov.SetSym(1, 1, s.Emission.Cov.At(1, 1)*unit*unit)
+		model := must(ssm.NewLinearGaussian(s))
+		seqs, _, err := ssm.SimulateMany(model, 4, steps, ssm.Sequence{}, sampling.NewStream(1))
+		ok(err)
+		c := must(online.Calibrate(t.Context(), model, seqs[:2], rate, online.Settings{}))
+		seqs[3].X.SetCol(1, slices.Repeat([]float64{math.NaN()}, steps))
+		alarms := make([]int, 2)
+		for i, seq := range seqs[2:] {
+			for step, surprise := range must(must(online.NewFilter(model, "", online.Settings{})).Run(t.Context(), seq, nil)) {
+				if c.Alarm(seq.X.RawRowView(step), surprise) {
+					alarms[i]++
+				}
+			}
+		}
+		if first == nil {
+			first = alarms
+		}
+		// With one column the tail is that of χ² with 1 degree of freedom, past 5.99 - 1.
+		if math.Abs(float64(alarms[0])/steps-rate) > 0.01 || math.Abs(float64(alarms[1])/steps-0.0255) > 0.01 || !slices.Equal(alarms, first) {
+			t.Errorf("in units of %v there are %v alarms with both sensors and with one, and at first %v", unit, alarms, first)
+		}
+		if _, err := online.Calibrate(t.Context(), model, seqs[3:], rate, online.Settings{}); !errors.Is(err, ssm.ErrData) {
+			t.Errorf("data without a column gives %v", err)
+		}
 	}
 }
 
