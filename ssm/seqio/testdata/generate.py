@@ -8,7 +8,7 @@ np.savez_compressed(
     "types.npz",
     **{
         f"{kind} {endian} {order}": np.asarray(counting, dtype=mark + kind, order=order)
-        for kind in "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()
+        for kind in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
         for endian, mark in [("little", "<"), ("big", ">")]
         for order in "CF"
     },
@@ -50,7 +50,9 @@ np.savez_compressed(
 )
 for version in 1, 2, 3:
     with open(f"version{version}.npy", "wb") as f:
-        np.lib.format.write_array(f, np.asfortranarray([[1.5, 2], [np.nan, 4], [5, 6]]), (version, 0))
+        np.lib.format.write_array(
+            f, np.asfortranarray([[1.5, 2], [np.nan, 4], [5, 6]]), (version, 0)
+        )
 np.save("complex.npy", np.zeros(1, complex))
 np.save("records.npy", np.zeros(1, [("a", "f8")]))
 np.save("longdouble.npy", np.zeros(1, np.longdouble))
