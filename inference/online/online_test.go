@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -323,18 +324,30 @@ func TestAlarmsKeepTheirRateWhenASensorFails(t *testing.T) {
 	}
 }
 
+func liveBytes() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
 func BenchmarkMonitor(b *testing.B) {
 	for name, method := range map[string]online.Method{"kalman": online.Automatic, "particles": online.Particle} {
 		m := must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{Filter: online.Settings{Method: method}}))
 		keys, x, n := make([]string, 1000), []float64{0.1, 0.2}, 0
+		before := liveBytes()
 		for i := range keys {
 			keys[i] = fmt.Sprint("sensor ", i)
+			must(m.Observe(keys[i], online.Reading{Step: -2, X: x}))
 			must(m.Observe(keys[i], online.Reading{Step: -1, X: x}))
 		}
+		size := (liveBytes() - before) / float64(len(keys))
 		b.Run(name+"/observe", func(b *testing.B) {
 			for ; b.Loop(); n++ {
 				must(m.Observe(keys[n%len(keys)], online.Reading{Step: int64(n / len(keys)), X: x}))
 			}
+			b.ReportMetric(size, "B/stream")
 		})
 		b.Run(name+"/save", func(b *testing.B) {
 			for b.Loop() {
