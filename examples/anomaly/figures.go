@@ -18,12 +18,12 @@ func draw(r *example.Run, outcomes []outcome, clean, faulty ssm.Sequences, fault
 	hours := floats.Span(make([]float64, stepsPerDay), 0, 24-1.0/hour)
 	for d := range shown {
 		speeds := mat.Col(nil, 0, faulty[d].X)
-		panels[d] = chart.New(fmt.Sprintf("Detector %d on the test day", d), "hour", "speed, mph").Line("", hours, mat.Col(nil, 0, clean[d].X))
+		panels[d] = chart.New(fmt.Sprintf("Detector %d on the test day, and its faults", d), "hour", "speed, mph").Line("", hours, mat.Col(nil, 0, clean[d].X))
 		for k, kind := range kinds {
 			f := faults[k][d]
 			panels[d].Points(kind.name, hours[f.from:][:f.steps], speeds[f.from:][:f.steps])
 		}
-		panels[d].Plot.Y.Min, panels[d].Plot.Y.Max = 0, 110 // room for the legend
+		panels[d].Plot.Y.Min, panels[d].Plot.Y.Max = 0, 90
 		for i, o := range outcomes {
 			panels[shown*(1+i)+d] = chart.New(fmt.Sprintf("Its scores: %s, restarted at noon", o.name), "hour", "surprise, nats").
 				Line("surprise", hours, o.faulty[d]).Dashed("threshold", []float64{0, 24}, []float64{o.threshold, o.threshold})
@@ -45,7 +45,7 @@ func draw(r *example.Run, outcomes []outcome, clean, faulty ssm.Sequences, fault
 			}
 			panel.Line(o.name, alarms, shares).Points(o.name, []float64{o.falseAlarms(o.threshold)}, []float64{found(faults[k], o.faulty, o.threshold)})
 		}
-		panel.Plot.Y.Min, panel.Plot.Y.Max = 0, 1.2
+		panel.Plot.Y.Min, panel.Plot.Y.Max = 0, 1
 		panels = append(panels, panel)
 	}
 	return r.Plot("detection.png", 2, panels...)
