@@ -238,6 +238,7 @@ func TestLimitsComeBeforeMemory(t *testing.T) {
 		"an empty claim":  {header(1 << 25), Options{}, "claims shape"},
 		"many values":     {append(header(1<<18), make([]byte, 1<<18)...), Options{MaxCells: 1 << 17}, "MaxCells"},
 		"many cells":      {bytes.Repeat([]byte("1\n"), 1<<17), Options{MaxCells: 1 << 16}, "MaxCells"},
+		"many sequences":  {idxFile(0x08, make([]uint8, 1000), 1000, 1, 1), Options{MaxCells: 2000}, "too many"},
 		"skipped steps":   {[]byte("t,x\n0,1\n1e8,2"), Options{Step: 1}, "MaxCells"},
 		"steps of arrays": {npz(t, numbers("t", 0, 1e8), numbers("x", 1, 2)), Options{Step: 1}, "MaxCells"},
 	} {

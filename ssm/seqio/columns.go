@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/latent/latent/ssm"
@@ -146,9 +147,12 @@ func (s *sheet) findTime(r *roles) {
 	}
 	try(func(c column) bool { return c.dated && !c.isClock() })
 	for _, name := range timeNames {
-		try(func(c column) bool { return c.base == name && hasDigit(c.first) })
+		try(func(c column) bool { return c.base == name && (hasDigit(c.first) || c.isMonthName()) })
 	}
-	try(func(c column) bool { return c.isClock() || isCompactDate(c.first) })
+	try(func(c column) bool { return c.isClock() || isCompactDate(c.first) || c.isDigitDate() })
+	if r.time == none && !r.taken[0] && s.startsWithYears() {
+		r.time, r.taken[0] = 0, true
+	}
 	if r.time == none {
 		r.time = r.claimFirst(func(j int) bool { return s.isIndex(j) && isValue(s.columns[j].first) })
 	}
@@ -174,6 +178,49 @@ func (c column) isClock() bool {
 	return date == "" && clock != "" && c.dated
 }
 
+func (c column) isMonthName() bool {
+	return c.base == "month" && englishMonths[strings.TrimSuffix(fold(c.first), ".")] != ""
+}
+
+// isDigitDate reports whether a column such as "order_date" begins with a date such as 2024013112.
+func (c column) isDigitDate() bool {
+	word := lastWord(c.base)
+	return cmp.Or(englishNames[word], word) == "date" && c.first >= "19" && c.first < "21" && len(layoutsOf(c.first, digitLayouts)) > 0
+}
+
+// startsWithYears reports whether the first column, whatever its name, counts years beside other numbers.
+func (s *sheet) startsWithYears() bool {
+	var years []int
+	all := slices.ContainsFunc(s.columns[1:], func(c column) bool { return c.numeric })
+	s.scan([]int{0}, func(_ row, _ int, cell string) bool {
+		year, ok := parseYear(cell)
+		years, all = append(years, year), all && ok
+		return !all
+	})
+	return all && areYears(years)
+}
+
+func parseYear(cell string) (int, bool) {
+	year, err := strconv.Atoi(cell)
+	return year, err == nil && year >= 1800 && year <= 2100
+}
+
+// areYears reports whether three or more numbers run one way, at least half of the time by one.
+func areYears(years []int) bool {
+	if len(years) < 3 {
+		return false
+	}
+	direction, neighbours := cmp.Compare(years[1], years[0]), 0
+	for i := 1; i < len(years); i++ {
+		if gap := direction * (years[i] - years[i-1]); gap < 1 {
+			return false
+		} else if gap == 1 {
+			neighbours++
+		}
+	}
+	return 2*neighbours >= len(years)-1
+}
+
 // isIndex reports whether column j is the index of a data frame, which has no name.
 func (s *sheet) isIndex(j int) bool {
 	_, isText := s.source.(*delimited)
@@ -193,5 +240,5 @@ func (s *sheet) repeats(j int) (repeats bool) {
 // values, and they neither number the rows nor give their time.
 func (s *sheet) isMeasured(j int, timed bool) bool {
 	c := s.columns[j]
-	return c.numeric && !c.dated && !s.isIndex(j) && c.base != "id" && c.base != "index" && (!timed || !slices.Contains(dateParts[:], c.base))
+	return c.numeric && !c.dated && !s.isIndex(j) && lastWord(c.base) != "id" && c.base != "index" && (!timed || !slices.Contains(dateParts[:], c.base))
 }

@@ -30,6 +30,7 @@ var (
 	clockLayouts = []string{
 		"15:04:05", "15:04", "15:04:05Z07:00", "15:04Z07:00", "15:04:05Z0700", "15:04:05Z07",
 		"15:04:05 Z07:00", "15:04:05 Z0700", "15:04:05 UTC", "15:04:05 GMT", "3:04:05 PM", "3:04 PM", "3:04PM",
+		"15:04:05 -0700 MST", "15H04",
 	}
 	quarterDate = regexp.MustCompile(`^(?:(\d{4})[- ]?[QqT]([1-4])|[QqT]([1-4])[-/ ]?(\d{4}))$`)
 	weekDate    = regexp.MustCompile(`^(\d{4})-?W(\d\d)$`)
@@ -38,6 +39,9 @@ var (
 // splitClock splits a cell into its date and its time of day, either of which may be empty.
 func splitClock(cell string) (date, clock string) {
 	i := strings.IndexByte(cell, ':')
+	if h := len(cell) - 3; i < 0 && h > 0 && cell[h] == 'h' && isDigit(cell[h-1]) {
+		i = h // as in 10h30
+	}
 	if i < 0 {
 		return cell, ""
 	}
@@ -60,16 +64,20 @@ func parseDay(date, layout string) (time.Time, bool) {
 		}
 	case weekLayout:
 		if m := weekDate.FindStringSubmatch(date); m != nil {
-			// A week begins on Monday, and the first holds 4 January.
-			day := time.Date(number(m[1]), 1, 4+7*(number(m[2])-1), 0, 0, 0, 0, time.UTC)
-			year, _ := day.ISOWeek()
-			return day.AddDate(0, 0, -(int(day.Weekday())+6)%7), year == number(m[1])
+			return mondayOf(number(m[1]), number(m[2]))
 		}
 	default:
 		day, err := time.Parse(layout, date)
 		return day, err == nil
 	}
 	return time.Time{}, false
+}
+
+// mondayOf returns the first day of a week of ISO 8601, in which week 1 holds 4 January.
+func mondayOf(year, week int) (time.Time, bool) {
+	day := time.Date(year, 1, 4+7*(week-1), 0, 0, 0, 0, time.UTC)
+	own, _ := day.ISOWeek()
+	return day.AddDate(0, 0, -(int(day.Weekday())+6)%7), own == year
 }
 
 // stamp is a time as a clock shows it, and if zoned, the seconds by which that is ahead of UTC.

@@ -155,9 +155,12 @@ func (d *delimited) next() (r row, err error) {
 	start := d.offset
 	end := d.find('\n', start)
 	d.offset, d.lines = end+1, d.lines+1
-	line := strings.TrimSuffix(d.text[start:end], "\r")
+	line := d.text[start:end]
+	if line != "" && line[len(line)-1] == '\r' {
+		line = line[:len(line)-1]
+	}
 	r = row{line: int32(d.lines), at: uint32(len(d.bounds))}
-	if line == "" || line[0] == ' ' && strings.Trim(line, " ") == "" || strings.HasPrefix(line, "```") {
+	if line == "" || line[0] == ' ' && strings.Trim(line, " ") == "" || line[0] == '`' && strings.HasPrefix(line, "```") {
 		return r, nil
 	}
 	if d.delimiter < utf8.RuneSelf {

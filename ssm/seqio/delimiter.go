@@ -44,9 +44,11 @@ func delimiterScore(text string, delimiter rune) (score int) {
 		}
 		for j := range int(r.width) {
 			if cell := d.cell(r, j); isBareValue(cell) {
-				score += 2
+				score++
 			} else if strings.ContainsFunc(cell, isOther) {
 				score--
+			} else if isNumber(cell) {
+				score++
 			}
 		}
 	}

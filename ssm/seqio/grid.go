@@ -25,6 +25,24 @@ type series struct {
 	id    string
 	rows  []row
 	times []moment
+	// beat is the time from each row to the next if that is always the same, or else 0.
+	beat float64
+}
+
+// restart returns the one row at which times that otherwise rise, or otherwise fall, start again, or none.
+func (q series) restart() int {
+	last := len(q.times) - 1
+	against := q.times[last].compare(q.times[0])
+	turn := none
+	for k := 1; k <= last && last > 1; k++ {
+		if q.times[k].compare(q.times[k-1]) != -against {
+			if turn != none {
+				return none
+			}
+			turn = k
+		}
+	}
+	return turn
 }
 
 // distance returns the time from a to b in the units of p.length.
@@ -39,14 +57,8 @@ func (p pace) distance(a, b moment) float64 {
 
 // gaps returns the sorted distances between neighbouring rows, or only one if all are equal.
 func (p pace) gaps(all []series) (gaps []float64) {
-	if q := all[0]; len(all) == 1 && len(q.times) > 1 {
-		first, i := p.distance(q.times[0], q.times[1]), 2
-		for i < len(q.times) && p.distance(q.times[i-1], q.times[i]) == first {
-			i++
-		}
-		if i == len(q.times) {
-			return []float64{first}
-		}
+	if q := all[0]; len(all) == 1 && q.beat > 0 && p.day == 0 {
+		return []float64{q.beat}
 	}
 	for _, q := range all {
 		gaps = slices.Grow(gaps, len(q.times))
@@ -191,14 +203,15 @@ func (at steps) of(row int) int {
 
 // place returns the steps of the rows of q. They must all lie below limit.
 func (s *sheet) place(q series, p pace, timeColumn, limit int) (at steps, err error) {
+	if q.beat == p.length && p.day == 0 {
+		return nil, nil
+	}
 	var jumps []int // the rows that follow skipped steps
 	for i := 1; i < len(q.times) && s.Spacing == Even; i++ {
-		distance, gap := p.distance(q.times[i-1], q.times[i]), 1.0
-		if distance != p.length {
-			exact := distance / p.length
-			if gap = math.Round(exact); gap < 1 || !(math.Abs(exact-gap) <= gridTolerance) || p.day > 0 && exact != gap {
-				return nil, s.cellError(q.rows[i], timeColumn, "is %.4g steps after %s; correct it, set the length of a step in Options.Step or Options.Interval, or set Options.Spacing to Uneven or Consecutive", exact, s.where(q.rows[i-1]))
-			}
+		exact := p.distance(q.times[i-1], q.times[i]) / p.length
+		gap := math.RoundToEven(exact)
+		if gap < 1 || !(math.Abs(exact-gap) <= gridTolerance) || p.day > 0 && exact != gap {
+			return nil, s.cellError(q.rows[i], timeColumn, "is %.4g steps after %s; correct it, set the length of a step in Options.Step or Options.Interval, or set Options.Spacing to Uneven or Consecutive", exact, s.where(q.rows[i-1]))
 		}
 		if gap == 1 && at == nil {
 			continue

@@ -151,6 +151,9 @@ func (s *sheet) findHeader(rows []record) (header record, firstLine int, err err
 		if above := first - 1; above >= 0 && rows[above].line+1 == rows[first].line && !rows[above].isComment() && profiles[above].words > 0 {
 			return rows[above], rows[first].line, nil
 		}
+		if err := checkUpright(rows[first]); err != nil {
+			return header, 0, err
+		}
 		if names, err := numbersAreNames(rows[first:]); names || err != nil {
 			return rows[first], rows[first].line + 1, err
 		}
@@ -190,6 +193,25 @@ func (s *sheet) isKnownName(cell string) bool {
 	is := func(other string) bool { return other != "" && fold(other) == name }
 	return slices.Contains(timeNames, baseName(cell)) || slices.Contains(idNames, name) || is(s.Time) || is(s.ID) ||
 		slices.ContainsFunc(s.Observations, is) || slices.ContainsFunc(s.Controls, is)
+}
+
+// checkUpright refuses a first row that ends in years or dates: its table has a column for each step.
+func checkUpright(r record) error {
+	var years []int
+	dates := 0
+	for _, cell := range r.cells {
+		if year, ok := parseYear(cell); ok {
+			years = append(years, year)
+		} else if isDate(cell) {
+			dates++
+		} else if cell != "" {
+			years, dates = nil, 0
+		}
+	}
+	if areYears(years) || dates >= 3 {
+		return lineError(r.line, "the times run along this row, but each step needs a row of its own; transpose the table, or set Options.HeaderLine")
+	}
+	return nil
 }
 
 // numbersAreNames reports whether a first row of numbers is a header, such as one

@@ -30,6 +30,10 @@ func TestPlainNumbersAreRoundedOnce(t *testing.T) {
 			}
 			checkPlain(t, strconv.FormatFloat(v, 'f', precision, 64))
 		}
+		short := rapid.StringMatching(`-?[0-9]{0,5}[.,/:e ]?[0-9]{1,5}`).Draw(t, "short")
+		if !checkPlain(t, short) && !strings.ContainsAny(short, ",/:e ") {
+			t.Fatalf("%q is refused", short)
+		}
 		// Halfway between two floats, and just to either side.
 		whole := strconv.FormatInt(rapid.Int64Range(1<<52, 1<<53).Draw(t, "whole"), 10)
 		for _, fraction := range []string{".5", ".500", ".501", ".499"} {

@@ -169,12 +169,12 @@ func (s *sheet) arrange(r roles, marks []byte) (all []series, p pace, err error)
 		return all, p, err
 	}
 	local := p.dated && !p.zoned && s.Location != nil && p.date(times[0]).Year() > 0 && !isDaily(times)
-	for _, q := range all {
+	for i, q := range all {
 		if local {
 			p.zone = s.Location
 			err = s.localise(q, r.time)
 		}
-		if err = cmp.Or(err, s.sort(q, r.time, p)); err != nil {
+		if err = cmp.Or(err, s.sort(&all[i], r.time, p)); err != nil {
 			return nil, p, err
 		}
 	}
@@ -183,14 +183,28 @@ func (s *sheet) arrange(r roles, marks []byte) (all []series, p pace, err error)
 	return all, p, err
 }
 
-// sort puts the rows of q in order of their times, which must differ.
-func (s *sheet) sort(q series, timeColumn int, p pace) error {
-	if !slices.IsSortedFunc(q.times, moment.compare) {
-		order, rows, times := indices(len(q.rows)), slices.Clone(q.rows), slices.Clone(q.times)
-		slices.SortFunc(order, func(a, b int) int { return cmp.Or(times[a].compare(times[b]), a-b) })
-		for k, i := range order {
-			q.rows[k], q.times[k] = rows[i], times[i]
+// sort puts the rows of q in order of their times, which must differ, and sets its beat.
+func (s *sheet) sort(q *series, timeColumn int, p pace) error {
+	rising, steady := true, len(q.times) > 1
+	for k := 1; k < len(q.times) && rising; k++ {
+		gap := q.times[k].since(q.times[k-1])
+		rising, steady, q.beat = gap > 0, steady && gap > 0 && (k == 1 || gap == q.beat), gap
+	}
+	if !steady {
+		q.beat = 0
+	}
+	if rising {
+		return nil
+	}
+	if cyclic := slices.Contains(cycles, s.columns[timeColumn].base) && !p.dated || p.dated && p.date(q.times[0]).Year() == 0; cyclic {
+		if k := q.restart(); k != none {
+			return s.cellError(q.rows[k], timeColumn, "seems to begin the next day or year, which the table does not give; add a column for that, or set Options.NoTime")
 		}
+	}
+	order, rows, times := indices(len(q.rows)), slices.Clone(q.rows), slices.Clone(q.times)
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(times[a].compare(times[b]), a-b) })
+	for k, i := range order {
+		q.rows[k], q.times[k] = rows[i], times[i]
 	}
 	for k := 1; k < len(q.times); k++ {
 		if q.times[k] != q.times[k-1] {
@@ -204,6 +218,10 @@ func (s *sheet) sort(q series, timeColumn int, p pace) error {
 	}
 	return nil
 }
+
+// However short, a sequence takes the memory of about cellsASequence cells.
+// Even the lowest limit allows fewSequences.
+const cellsASequence, fewSequences = 32, 256
 
 // group returns a series for each distinct id of column j. times, unless nil, are the rows'.
 func (s *sheet) group(j int, times []moment) (all []series, err error) {
@@ -226,6 +244,9 @@ func (s *sheet) group(j int, times []moment) (all []series, err error) {
 				loose := strings.TrimSuffix(fold(id), ".")
 				if other, ok := spelling[loose]; ok && s.ID == "" {
 					return nil, s.cellError(r, j, "is nearly the id %.40q; spell them alike, or name the column in Options.ID to keep them apart", other)
+				}
+				if len(all) >= max(s.MaxCells/cellsASequence, fewSequences) {
+					return nil, s.cellError(r, j, "begins one sequence too many for Options.MaxCells, which allows %d", len(all))
 				}
 				g, byID[id], spelling[loose] = len(all), len(all), id
 				all = append(all, series{id: id})

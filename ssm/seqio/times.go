@@ -15,10 +15,10 @@ func (s *sheet) readTimes(r roles, marks []byte) ([]moment, pace, error) {
 	if s.DateLayout != "" {
 		return s.readDates(r, cell, []string{s.DateLayout})
 	}
-	if _, ok := parseNumber(c.first, marks[r.time]); !ok || r.clock != none {
+	if _, ok := parseNumber(c.first, marks[r.time]); !ok && !c.isMonthName() || r.clock != none {
 		return s.readDates(r, cell, slices.Concat(dateLayouts, digitLayouts[:1]))
 	}
-	dateName := slices.Contains(dateNames, c.base)
+	dateName := slices.Contains(dateNames, c.base) || c.isDigitDate()
 	if layouts := layoutsOf(c.first, monthLayouts); dateName && len(layouts) > 0 {
 		// Years with their fractions soon fail to fit, and stay numbers.
 		if times, p, err := s.readDates(r, cell, layouts); err == nil {
@@ -70,7 +70,12 @@ func (s *sheet) readNumbers(j int, mark byte) (times []moment, whole bool, err e
 	times, whole = make([]moment, len(s.rows)), true
 	for i, v := range s.plainRows(s.rows, nil, []int{j}, []byte{mark}) {
 		if ok := !math.IsNaN(v); !ok {
-			if v, ok = parseNumber(s.cell(s.rows[i], j), mark); !ok {
+			cell := s.cell(s.rows[i], j)
+			if v, ok = parseNumber(cell, mark); s.columns[j].isMonthName() {
+				month, isMonth := parseDatePart(cell)
+				v, ok = float64(month), isMonth
+			}
+			if !ok {
 				return nil, false, s.timeError(s.rows[i], j, "is not a number, as the first time is; correct it or remove the row")
 			}
 		}
@@ -173,7 +178,7 @@ func (s *sheet) dateError(r roles, cell func(i int) string, i int) error {
 
 // joinDateParts sets the times to the dates that columns such as year and month spell out.
 func (s *sheet) joinDateParts(times []moment, parts []int) error {
-	const year, quarter, month, day, hour, minute = 0, 1, 2, 3, 4, 5 // as in dateParts
+	const year, quarter, month, week, day, hour, minute = 0, 1, 2, 3, 4, 5, 6 // as in dateParts
 	for i, r := range s.rows {
 		v := [len(dateParts)]int{year: int(times[i].rest), quarter: 1, month: 1, day: 1}
 		for part := quarter; part <= minute; part++ {
@@ -190,7 +195,13 @@ func (s *sheet) joinDateParts(times []moment, parts []int) error {
 		// time.Date carries 31 April over to May. That is wanted only for days of the year and hour 24.
 		dayOfYear := parts[month] == none && v[quarter] == 1
 		t := time.Date(v[year], time.Month(v[month]), v[day], 0, 0, 0, 0, time.UTC)
-		if t.Year() != v[year] || t.Year() < 1 || t.Year() > 9999 || int(t.Month()) != v[month] && !dayOfYear || v[hour] > 24 || v[minute] > 59 {
+		ok := t.Year() == v[year] && (int(t.Month()) == v[month] || dayOfYear)
+		// Beside a week, a day is that of the week, from 1 for Monday.
+		if parts[week] != none && (parts[day] == none || parts[month] == none) {
+			t, ok = mondayOf(v[year], v[week])
+			t, ok = t.AddDate(0, 0, v[day]-1), ok && v[day] >= 1 && v[day] <= 7
+		}
+		if !ok || t.Year() < 1 || t.Year() > 9999 || v[hour] > 24 || v[minute] > 59 {
 			return s.cellError(r, parts[year], "and the columns that go with it do not make a date")
 		}
 		times[i] = moment{seconds: t.Unix() + int64(3600*v[hour]+60*v[minute])}

@@ -12,8 +12,10 @@ var (
 	// dateNames are those under which numbers may be dates, and dateParts those of
 	// columns that spell out one time together.
 	dateNames = strings.Fields("date datetime month week day period")
-	dateParts = [...]string{"year", "quarter", "month", "day", "hour", "minute"}
-	idNames   = strings.Fields("id unique_id series series_id sequence sequence_id seq trial episode")
+	dateParts = [...]string{"year", "quarter", "month", "week", "day", "hour", "minute"}
+	// cycles are parts of a date that start again.
+	cycles  = dateParts[1:]
+	idNames = strings.Fields("id unique_id series series_id sequence sequence_id seq trial episode")
 
 	// totals begin the label of a row that sums up others, and statistics are all of it.
 	totals     = strings.Fields("total totals subtotal sum summe zwischensumme gesamtsumme gesamt insgesamt gesamtergebnis ergebnis somme totaux sous-total")
@@ -49,6 +51,9 @@ func glossary(lines ...string) map[string]string {
 	}
 	return meanings
 }
+
+// lastWord returns "id" for "store_id".
+func lastWord(name string) string { return name[strings.LastIndexAny(name, " _-")+1:] }
 
 // isAmong reports whether a cell is one of the words, whatever its case.
 func isAmong(cell string, words []string) bool {
