@@ -104,11 +104,11 @@ func fitPosterior(ctx context.Context, m *Model, data ssm.Dataset, s Settings) e
 		gen.Emission = struct{ neural.Emission }{gen.Emission} // no neural.Starter, which measuring would change
 		m.Generative = &gen
 	}
-	problem, err := m.problem(data, s)
+	problem, err := m.problem(data, s, gen.Measure)
 	if err != nil {
 		return err
 	}
-	problem.Given, problem.Measure = []nn.Module{gen.Initial, gen.Transition, gen.Emission}, func() error { return gen.Measure(data) }
+	problem.Given = []nn.Module{gen.Initial, gen.Transition, gen.Emission}
 	_, err = nn.Train(ctx, problem, s.Training)
 	return err
 }
@@ -131,7 +131,7 @@ func (c SmoothingConfig) sizedFor(gen *neural.Model) (SmoothingConfig, error) {
 	if err != nil {
 		return c, fmt.Errorf("the model must be trained first: %w", err)
 	}
-	err = f.Call(sampling.NewStream(0), func(*nn.Batch) error { return nil }, func(out [][]float64) error {
+	err = f.Call(sampling.NewStream(0), nil, func(out [][]float64) error {
 		c.Drawn, c.Context = len(out[0]), len(out[1])
 		return nil
 	})

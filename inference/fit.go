@@ -35,16 +35,15 @@ func Fit(ctx context.Context, m *Model, data ssm.Dataset, s Settings) (nn.Report
 	if err := m.Check(); err != nil {
 		return nn.Report{}, err
 	}
-	problem, err := m.problem(data, s)
+	problem, err := m.problem(data, s, m.Generative.Measure)
 	if err != nil {
 		return nn.Report{}, err
 	}
-	problem.Measure = func() error { return m.Generative.Measure(data) }
 	return nn.Train(ctx, problem, s.Training)
 }
 
-// problem returns the training of m on windows of data, which it checks.
-func (m *Model) problem(data ssm.Dataset, s Settings) (nn.Problem, error) {
+// problem returns the training of m on windows of data, which it checks. Training starts with measure.
+func (m *Model) problem(data ssm.Dataset, s Settings, measure func(ssm.Dataset) error) (nn.Problem, error) {
 	if s.Window < 0 {
 		return nn.Problem{}, fmt.Errorf("%w: Window is out of range", ssm.ErrSettings)
 	}
@@ -56,15 +55,23 @@ func (m *Model) problem(data ssm.Dataset, s Settings) (nn.Problem, error) {
 	// The units are read late, because a checkpoint that is resumed brings its own.
 	packer := sync.OnceValue(func() *packer { return newPacker(m.Generative) })
 	problem := nn.Problem{Model: m, Objective: m.objective(training.lengths), Data: training.windows(length, true, packer)}
+	var validation *survey
 	if s.Validation != nil {
-		validation, err := newSurvey(m.Generative, s.Validation)
-		if err == nil {
-			err = training.checkValidation(validation, m.Generative)
-		}
-		if err != nil {
+		if validation, err = newSurvey(m.Generative, s.Validation); err != nil {
 			return nn.Problem{}, fmt.Errorf("validation data: %w", err)
 		}
 		problem.Validation = validation.windows(length, false, packer)
+	}
+	problem.Measure = func() error {
+		if err := measure(data); err != nil {
+			return fmt.Errorf("training data: %w", err)
+		}
+		if validation != nil {
+			if err := training.checkValidation(validation, m.Generative); err != nil {
+				return fmt.Errorf("validation data: %w", err)
+			}
+		}
+		return nil
 	}
 	return problem, nil
 }

@@ -77,17 +77,16 @@ func FitOnline(ctx context.Context, o *Online, data ssm.Dataset, s Settings) (nn
 	if err != nil {
 		return nn.Report{}, fmt.Errorf("the model must be trained first: %w", err)
 	}
-	problem, err := o.Model.problem(data, s)
-	if err != nil {
-		return nn.Report{}, err
-	}
-	problem.Model, problem.Given, problem.Objective = o, o.Model, o.loss
-	problem.Measure = func() error {
+	problem, err := o.Model.problem(data, s, func(data ssm.Dataset) error {
 		if o.measured() {
 			return nil
 		}
 		return o.measure(smoother, data, sampling.NewStream(s.Training.Seed))
+	})
+	if err != nil {
+		return nn.Report{}, err
 	}
+	problem.Model, problem.Given, problem.Objective = o, o.Model, o.loss
 	return nn.Train(ctx, problem, s.Training)
 }
 
@@ -133,7 +132,7 @@ func (o *Online) measure(smoother *Smoother, data ssm.Dataset, src *sampling.Str
 			z, err = smoother.Sample(seq.Slice(0, min(steps, seq.Len())), draws, src)
 		}
 		if err != nil {
-			return fmt.Errorf("training data: sequence %d: %w", i, err)
+			return fmt.Errorf("sequence %d: %w", i, err)
 		}
 		for _, draw := range z {
 			states = append(states, draw.RawMatrix().Data...)

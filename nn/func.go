@@ -49,13 +49,15 @@ func (f *Func) With(build func(g *Graph) op.Nodes) *Func {
 
 // Call has load fill an empty batch, evaluates the function on it with noise
 // from src, and passes the elements of each output to use, which must not keep
-// them. src may be nil if the graph draws no noise.
+// them. src may be nil if the graph draws no noise, and load if it reads no data.
 func (f *Func) Call(src *sampling.Stream, load func(b *Batch) error, use func(outputs [][]float64) error) error {
 	c := f.acquire()
 	defer f.release(c)
 	c.batch.Reset()
-	if err := load(&c.batch); err != nil {
-		return err
+	if load != nil {
+		if err := load(&c.batch); err != nil {
+			return err
+		}
 	}
 	outputs, err := c.run(&c.batch, src, 1)
 	if err != nil {

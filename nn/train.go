@@ -142,7 +142,7 @@ func Train(ctx context.Context, p Problem, s Settings) (report Report, err error
 			}
 		}()
 		if err := p.Measure(); err != nil {
-			return Report{}, fmt.Errorf("training data: %w", err)
+			return Report{}, err
 		}
 	}
 	t, err := newTrainer(p, s)

@@ -40,7 +40,12 @@ func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (nn.Report, er
 		}
 		problem.Validation = loader{s.Validation, packer}
 	}
-	problem.Measure = func() error { return m.measure(data) }
+	problem.Measure = func() error {
+		if err := m.measure(data); err != nil {
+			return fmt.Errorf("training data: %w", err)
+		}
+		return nil
+	}
 	return nn.Train(ctx, problem, s.Training)
 }
 

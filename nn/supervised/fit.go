@@ -36,8 +36,14 @@ func Fit[X any](ctx context.Context, m *Model[X], data, validation Dataset[X], s
 		problem.Validation = batches[X]{validation, current}
 	}
 	problem.Piece = m.piece(data, s.Seed)
-	if m.Measured.Values()[0] == 0 {
-		problem.Measure = func() error { return m.setUnits(inputs, targets) }
+	problem.Measure = func() error {
+		if m.Measured.Values()[0] != 0 {
+			return nil
+		}
+		if err := m.setUnits(inputs, targets); err != nil {
+			return fmt.Errorf("training data: %w", err)
+		}
+		return nil
 	}
 
 	inUnits := func(losses ...*float64) {
