@@ -76,7 +76,7 @@ func (c *compiler) compile(b *Batch) (p *program, err error) {
 	}
 	p.outputs = make([]plan.Floats, len(p.nodes))
 	wanted := slices.DeleteFunc(slices.Clone(p.nodes), func(n *op.Node) bool { return n == nil })
-	p.machine, err = vm.New(wanted, vm.Settings{Workers: c.workers})
+	p.machine, err = vm.New(wanted, vm.Settings{Workers: c.workers, InPlace: true})
 	return p, err
 }
 

@@ -128,26 +128,17 @@ func (g *gaussianNoise) score(dst, residuals []float64, variables []int, s *gaus
 	if noise.Singular() {
 		return fmt.Errorf("%w: a density, because the covariance is singular", ErrCapability)
 	}
+	n := len(dst)
+	white := resized(&s.white, n*k)
 	if len(w.matrix) == 0 {
-		for i := range dst {
-			sum := 0.0
-			for j, r := range residuals[i*k:][:k] {
-				r *= w.scales[j]
-				sum += r * r
-			}
-			dst[i] = w.constant - 0.5*sum
-		}
-		return nil
+		repeatRow(white, n, k, w.scales)
+		kernel.Apply(kernel.Mul, nil, residuals[:n*k], white, white)
+	} else {
+		kernel.Gemm(n, k, k, residuals, k, false, w.matrix, k, white, k, false)
 	}
-	white := resized(&s.white, len(dst)*k)
-	kernel.Gemm(len(dst), k, k, residuals, k, false, w.matrix, k, white, k, false)
-	for i := range dst {
-		sum := 0.0
-		for _, r := range white[i*k:][:k] {
-			sum += r * r
-		}
-		dst[i] = w.constant - 0.5*sum
-	}
+	kernel.Apply(kernel.Mul, nil, white, white, white)
+	kernel.SumEach(dst, white)
+	kernel.Apply(kernel.Affine, []float64{-0.5, w.constant}, dst, dst)
 	return nil
 }
 
@@ -223,14 +214,19 @@ func (p gaussianShape) logProb(part gaussianPart, wrap Wrap, dst, values []float
 	if err := part.means(residuals, cols, z, step, s); err != nil {
 		return p.fail(err)
 	}
-	for i := range dst {
-		row := residuals[i*cols:][:cols]
-		for j, v := range values[i*stride:][:cols] {
-			row[j] = v - row[j]
+	if stride != cols {
+		packed := resized(&s.white, len(residuals))
+		if stride == 0 {
+			repeatRow(packed, len(dst), cols, values[:cols])
 		}
-		if wrap != nil {
-			wrap(row)
+		for i := 0; stride != 0 && i < len(dst); i++ {
+			copy(packed[i*cols:][:cols], values[i*stride:])
 		}
+		values = packed
+	}
+	kernel.Apply(kernel.Sub, nil, values[:len(residuals)], residuals, residuals)
+	for i := 0; wrap != nil && i < len(dst); i++ {
+		wrap(residuals[i*cols:][:cols])
 	}
 	for i := 0; i < len(dst); {
 		noise, rows, err := part.noiseAt(z, i, step, s)

@@ -3,6 +3,7 @@ package kalman
 import (
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/latent/latent/sampling/vec"
 	"github.com/latent/latent/ssm"
 )
 
@@ -30,7 +31,9 @@ func ConditioningGap(model *ssm.LinearGaussian, seq ssm.Sequence) ([]float64, er
 		return nil, err
 	}
 	gaps, filtered := make([]float64, seq.Len()), posterior.Filtered()
-	var spread, weighted mat.Dense
+	n := model.Dims().State
+	full := func() *mat.Dense { return mat.NewDense(n, n, nil) }
+	precision, past, half, spread := full(), full(), full(), full()
 	for t := range gaps {
 		w, _, err := backward.Likelihoods[t].Information()
 		if err != nil {
@@ -41,10 +44,13 @@ func ConditioningGap(model *ssm.LinearGaussian, seq ssm.Sequence) ([]float64, er
 			s = backward.Transitions[t-1].Cov
 		}
 		// This is the covariance, given the past, of the backward filter's shift.
-		spread.Product(w, filtered.Covariance(t), w)
-		spread.Add(&spread, w)
-		weighted.MulElem(s, &spread)
-		gaps[t] = mat.Sum(&weighted) / 2
+		precision.Copy(w)
+		past.Copy(filtered.Covariance(t))
+		spread.Copy(precision)
+		vec.Product(half, precision, past)
+		vec.AddProduct(spread, half, precision)
+		half.Copy(s)
+		gaps[t] = vec.Dot(half.RawMatrix().Data, spread.RawMatrix().Data) / 2
 	}
 	return gaps, nil
 }

@@ -170,14 +170,7 @@ func (a *Array) PinTriangle(scales []float64) {
 // of the sources that give it.
 func (a *Array) Whiten(v []float64) {
 	for k := range a.Rows {
-		source, row := v[k], a.Data[k*a.Stride:][:len(v)]
-		if len(v)-k > 6*Lanes {
-			kernel.AddScaled(v[k+1:], -source, row[k+1:])
-			continue
-		}
-		for j := k + 1; j < len(v); j++ {
-			v[j] -= source * row[j]
-		}
+		kernel.SubtractScaled(v[k+1:], v[k], a.Data[k*a.Stride:][k+1:])
 	}
 }
 

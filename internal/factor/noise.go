@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/blas/blas64"
+
+	"github.com/latent/latent/internal/kernel"
 )
 
 // indefinite is how far a correlation matrix may be from a semidefinite one. It
@@ -126,11 +128,10 @@ func (n *Noise) eliminate() bool {
 			source[j] = n.rest[p*size+j] / pivot
 		}
 		for i, v := range source {
-			row := n.rest[i*size:][:size]
-			for j := range row {
-				row[j] -= pivot * v * source[j]
+			if row := n.rest[i*size:][:size]; v != 0 {
+				kernel.SubtractScaled(row, pivot*v, source)
 			}
-			row[p] = 0
+			n.rest[i*size+p] = 0
 		}
 		clear(n.rest[p*size:][:size])
 		for j := range source {

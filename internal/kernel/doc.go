@@ -2,9 +2,9 @@
 // matrix products, reductions and random noise, in float32 and float64.
 //
 // Every kernel exists as AVX2/FMA assembly, used where the processor has it,
-// and as portable Go, used elsewhere and under the build tag noasm. The two
-// agree up to rounding. Kernels take any size and alignment, and touch no
-// memory outside their operands.
+// and as portable Go, used elsewhere and under the build tag noasm. On arm64 the
+// portable product hands its inner loop to NEON. All agree up to rounding. Kernels
+// take any size and alignment, and touch no memory outside their operands.
 //
 // There are two ways in. The planned one ([Map], [Product.Plan], [SumRows] and
 // so on) decides everything once and returns calls, which [Run] repeats at a

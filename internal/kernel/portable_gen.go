@@ -260,7 +260,7 @@ func portableGreater[T Float](rows, cols int, s []float64, o []Operand, t int) {
 			v0 := x1[i]
 			v1 := x0[i]
 			v2 := v0 < v1
-			v4 := choose[T](v2, 1, 0)
+			v4 := keep[T](v2, 1)
 			y0[i] = v4
 		}
 	}
@@ -275,7 +275,7 @@ func portableEqual[T Float](rows, cols int, s []float64, o []Operand, t int) {
 			v0 := x0[i]
 			v1 := x1[i]
 			v2 := v0 == v1
-			v4 := choose[T](v2, 1, 0)
+			v4 := keep[T](v2, 1)
 			y0[i] = v4
 		}
 	}
@@ -307,7 +307,7 @@ func portableKeep[T Float](rows, cols int, s []float64, o []Operand, t int) {
 			v0 := x0[i]
 			v1 := v0 != 0
 			v2 := x1[i]
-			v3 := choose[T](v1, v2, 0)
+			v3 := keep[T](v1, v2)
 			y0[i] = v3
 		}
 	}
@@ -358,7 +358,7 @@ func portableExp[T Float](rows, cols int, s []float64, o []Operand, t int) {
 		y0 := row[T](&o[1], t, r, cols)
 		for i := range cols {
 			v0 := x0[i]
-			v1 := T(exp(float64(v0)))
+			v1 := exp[T](v0)
 			y0[i] = v1
 		}
 	}
@@ -430,7 +430,7 @@ func portableTanh[T Float](rows, cols int, s []float64, o []Operand, t int) {
 		y0 := row[T](&o[1], t, r, cols)
 		for i := range cols {
 			v0 := x0[i]
-			v1 := T(math.Tanh(float64(v0)))
+			v1 := tanh[T](v0)
 			y0[i] = v1
 		}
 	}
@@ -442,7 +442,7 @@ func portableSigmoid[T Float](rows, cols int, s []float64, o []Operand, t int) {
 		y0 := row[T](&o[1], t, r, cols)
 		for i := range cols {
 			v0 := x0[i]
-			v1 := T(sigmoid(float64(v0)))
+			v1 := sigmoid[T](v0)
 			y0[i] = v1
 		}
 	}
@@ -455,7 +455,7 @@ func portableSoftplus[T Float](rows, cols int, s []float64, o []Operand, t int) 
 		y0 := row[T](&o[1], t, r, cols)
 		for i := range cols {
 			v0 := x0[i]
-			v1 := T(math.Log1p(math.Exp(-math.Abs(float64(v0)))))
+			v1 := softGap[T](v0)
 			v2 := max(v0, 0)
 			v3 := v1 + v2
 			v5 := v3 + s0
@@ -530,7 +530,7 @@ func portableSoftplusGrad[T Float](rows, cols int, s []float64, o []Operand, t i
 		y0 := row[T](&o[2], t, r, cols)
 		for i := range cols {
 			v0 := x1[i]
-			v1 := T(sigmoid(float64(v0)))
+			v1 := sigmoid[T](v0)
 			v2 := x0[i]
 			v3 := v1 * v2
 			y0[i] = v3
@@ -564,7 +564,7 @@ func portableReLUGrad[T Float](rows, cols int, s []float64, o []Operand, t int) 
 			v1 := x1[i]
 			v2 := 0 < v1
 			v3 := x0[i]
-			v4 := choose[T](v2, v3, 0)
+			v4 := keep[T](v2, v3)
 			y0[i] = v4
 		}
 	}
@@ -587,16 +587,16 @@ func portableGRU[T Float](rows, cols int, s []float64, o []Operand, t int) {
 			v0 := x1[i]
 			v1 := x4[i]
 			v2 := v0 + v1
-			v3 := T(sigmoid(float64(v2)))
+			v3 := sigmoid[T](v2)
 			v4 := x6[i]
 			v5 := x0[i]
 			v6 := x3[i]
 			v7 := v5 + v6
-			v8 := T(sigmoid(float64(v7)))
+			v8 := sigmoid[T](v7)
 			v9 := x5[i]
 			v10 := x2[i]
 			v11 := v8*v9 + v10
-			v12 := T(math.Tanh(float64(v11)))
+			v12 := tanh[T](v11)
 			v13 := v4 - v12
 			v14 := v3*v13 + v12
 			y0[i] = v14
@@ -770,12 +770,12 @@ func portableBernoulliLogProb[T Float](rows, cols int, s []float64, o []Operand,
 			v0 := x0[i]
 			v2 := x1[i]
 			v3 := 0 < v2
-			v5 := choose[T](v3, 1, 0)
+			v5 := keep[T](v3, 1)
 			v6 := v0 - v5
 			v7 := v6 != 0
 			v8 := v6 * v2
-			v9 := choose[T](v7, v8, 0)
-			v10 := T(math.Log1p(math.Exp(-math.Abs(float64(v2)))))
+			v9 := keep[T](v7, v8)
+			v10 := softGap[T](v2)
 			v11 := v9 - v10
 			y0[i] = v11
 		}
@@ -791,7 +791,7 @@ func portableBernoulliLogProbGrad[T Float](rows, cols int, s []float64, o []Oper
 		for i := range cols {
 			v0 := x1[i]
 			v1 := x2[i]
-			v2 := T(sigmoid(float64(v1)))
+			v2 := sigmoid[T](v1)
 			v3 := v0 - v2
 			v4 := x0[i]
 			v5 := v3 * v4

@@ -2,34 +2,38 @@ package kernel
 
 import "unsafe"
 
-// multiplyPortable computes g in tiles of 4 × 2, whose sums stay in registers.
-// A tile at the edge repeats its last row or column.
+// multiplyPortable computes g in tiles of 4 × 2, whose sums stay in registers, apart from
+// the columns that multiplyNEON takes. A tile at the edge repeats its last row or column.
 func multiplyPortable[T Float](g *Product, t int) {
 	p := precisionOf[T]()
 	outer, inner := g.steps(p)
-	for i := 0; i < g.M; i += 4 {
-		height := min(4, g.M-i)
-		for j := 0; j < g.N; j += 2 {
-			width := min(2, g.N-j)
-			var sums [4][2]T
-			for k := 0; k < g.K; k += maxDepth {
-				a := unsafe.Add(g.A.At(t), i*outer+k*inner)
-				b := g.B.from(p, k, j).At(t)
-				rows := [3]int{min(1, height-1) * outer, min(2, height-1) * outer, (height - 1) * outer}
-				addTile(&sums, min(maxDepth, g.K-k), a, rows, inner, b, (width-1)*int(p), g.B.Stride)
+	first := multiplyNEON(p, g, t)
+	for i := 0; i < g.M && first < g.N; i += 4 {
+		height, a := min(4, g.M-i), unsafe.Add(g.A.At(t), i*outer)
+		rows := [3]int{min(1, height-1) * outer, min(2, height-1) * outer, (height - 1) * outer}
+		var c [4][]T
+		for r := range height {
+			c[r] = row[T](&g.C, t, i+r, g.N)
+			if g.Addend.Ptr == nil {
+				clear(c[r][first:])
+			} else {
+				copy(c[r][first:], row[T](&g.Addend, t, i+r, g.N)[first:])
 			}
-			for r := range height {
-				for c, sum := range sums[r][:width] {
-					if g.Addend.Ptr != nil {
-						sum += row[T](&g.Addend, t, i+r, g.N)[j+c]
-					}
-					if g.ReLU {
-						sum = max(sum, 0)
-					}
-					row[T](&g.C, t, i+r, g.N)[j+c] = sum
+		}
+		for k := 0; k < g.K; k += maxDepth {
+			b := unsafe.Add(g.B.At(t), k*g.B.Stride)
+			for j := first; j < g.N; j += 2 {
+				var sums [4][2]T
+				next := min(1, g.N-1-j)
+				sumTile(&sums, min(maxDepth, g.K-k), unsafe.Add(a, k*inner), rows, inner, unsafe.Add(b, j*int(p)), next*int(p), g.B.Stride)
+				for r, out := range c[:height] {
+					out[j], out[j+next] = out[j]+sums[r][0], out[j+next]+sums[r][1]
 				}
 			}
 		}
+	}
+	if g.ReLU {
+		portableReLU[T](g.M, g.N, nil, []Operand{g.C, g.C}, t)
 	}
 }
 
@@ -37,9 +41,9 @@ func multiplyPortable[T Float](g *Product, t int) {
 // a panel of B in the first-level cache, and rounding errors small.
 const maxDepth = 256
 
-// addTile adds depth terms to a tile. rows and col are the offsets of its later
+// sumTile sums depth terms of a tile. rows and col are the offsets of its later
 // rows from a and of its second column from b; stepA and stepB lead to the next term.
-func addTile[T Float](sums *[4][2]T, depth int, a unsafe.Pointer, rows [3]int, stepA int, b unsafe.Pointer, col, stepB int) {
+func sumTile[T Float](sums *[4][2]T, depth int, a unsafe.Pointer, rows [3]int, stepA int, b unsafe.Pointer, col, stepB int) {
 	var s00, s01, s10, s11, s20, s21, s30, s31 T
 	r1, r2, r3 := rows[0], rows[1], rows[2]
 	for {
@@ -57,8 +61,6 @@ func addTile[T Float](sums *[4][2]T, depth int, a unsafe.Pointer, rows [3]int, s
 		}
 		a, b = unsafe.Add(a, stepA), unsafe.Add(b, stepB)
 	}
-	for r, s := range [4][2]T{{s00, s01}, {s10, s11}, {s20, s21}, {s30, s31}} {
-		sums[r][0] += s[0]
-		sums[r][1] += s[1]
-	}
+	sums[0][0], sums[0][1], sums[1][0], sums[1][1] = s00, s01, s10, s11
+	sums[2][0], sums[2][1], sums[3][0], sums[3][1] = s20, s21, s30, s31
 }

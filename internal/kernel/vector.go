@@ -3,6 +3,24 @@ package kernel
 // Sum returns the sum of x. Long sums are taken pairwise, and so stay accurate.
 func Sum[T Float](x []T) T { return foldRow(native(), sumColsRoutine, x, nil) }
 
+// SumEach sets dst to the sums of the len(dst) rows of x.
+func SumEach[T Float](dst, x []T) {
+	if len(dst) == 0 {
+		return
+	}
+	cols := len(x) / len(dst)
+	sameLength(len(x), cols*len(dst))
+	r := reduction{sumColsRoutine, len(dst), cols, [3]Operand{operandOf(x, cols), operandOf(dst, 1)}}
+	switch {
+	case cols == 1:
+		copy(dst, x)
+	case native() && cols <= longRow:
+		invoke(&Call{routine: r.routine.in(precisionOf[T]()), rows: r.rows, cols: cols, operands: &r.o[0]}, 0)
+	default:
+		reduceAcross[T](native(), &r, 0)
+	}
+}
+
 // Dot returns the inner product of x and y.
 func Dot[T Float](x, y []T) T {
 	sameLength(len(x), len(y))
@@ -15,6 +33,18 @@ func MaxOf[T Float](x []T) T { return foldRow(native(), maxColsRoutine, x, nil) 
 // AddScaled adds alpha*x to dst.
 func AddScaled[T Float](dst []T, alpha T, x []T) {
 	Apply(addScaled, []float64{float64(alpha)}, dst, x, dst)
+}
+
+// SubtractScaled takes c*x from dst, which may be shorter than x. Unlike [AddScaled], it is fast for short ones too.
+func SubtractScaled[T Float](dst []T, c T, x []T) {
+	const long = 24
+	if x = x[:len(dst)]; len(dst) > long {
+		AddScaled(dst, -c, x)
+		return
+	}
+	for j, v := range x {
+		dst[j] -= c * v
+	}
 }
 
 // Narrow rounds src into dst, of the same length.

@@ -24,8 +24,21 @@ func checkVectors[T Float](t *rapid.T) {
 	check("MaxOf", MaxOf(x.slice()), true, func(j int) float64 { return x.at(0, j) })
 	check("Dot", Dot(x.slice(), y.slice()), false, func(j int) float64 { return x.at(0, j) * y.at(0, j) })
 
+	sums := make([]T, min(n, 1+size(t, "sums", 40)))
+	cols := n / max(len(sums), 1)
+	SumEach(sums, x.slice()[:len(sums)*cols])
+	for i, sum := range sums {
+		if want, tolerance := fold[T](false, cols, func(j int) float64 { return x.at(0, i*cols+j) }); !near(sum, want, tolerance) {
+			t.Fatalf("SumEach gives %v for row %d, want %v", sum, i, want)
+		}
+	}
+
 	before := y.values()
-	AddScaled(y.slice(), -0.25, x.slice())
+	if rapid.Bool().Draw(t, "subtract") {
+		SubtractScaled(y.slice(), 0.25, x.slice())
+	} else {
+		AddScaled(y.slice(), -0.25, x.slice())
+	}
 	y.check(t, func(_, j int) (float64, float64) { return before[0][j] - 0.25*x.at(0, j), 4 * epsilon[T]() })
 }
 

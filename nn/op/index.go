@@ -46,12 +46,43 @@ func picker[T kernel.Float](indices []int, width int) rowFunc[T] {
 			}
 		}
 	}
-	return func(dst, x, _ []T) {
-		for i, j := range indices {
-			dst[i] = 0
-			if j != none {
-				dst[i] = x[j]
+	// Neighbours that are picked together, as in a triangle, move as one run.
+	type run struct{ to, from, n int }
+	var runs []run
+	picked := 0
+	for i, j := range indices {
+		if j == none {
+			continue
+		}
+		if picked++; i > 0 && indices[i-1] != none && indices[i-1] == j-1 {
+			runs[len(runs)-1].n++
+		} else {
+			runs = append(runs, run{i, j, 1})
+		}
+	}
+	const worthCopying = 4 // elements
+	if len(indices) >= worthCopying*(len(runs)+1) {
+		return func(dst, x, _ []T) {
+			if picked < len(dst) {
+				clear(dst)
 			}
+			for _, r := range runs {
+				if r.n == 1 {
+					dst[r.to] = x[r.from]
+				} else {
+					copy(dst[r.to:][:r.n], x[r.from:])
+				}
+			}
+		}
+	}
+	return func(dst, x, _ []T) {
+		dst = dst[:len(indices)]
+		for i, j := range indices {
+			var v T
+			if uint(j) < uint(len(x)) {
+				v = x[j]
+			}
+			dst[i] = v
 		}
 	}
 }

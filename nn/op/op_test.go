@@ -357,6 +357,35 @@ func TestLinearAlgebra(t *testing.T) {
 	})
 }
 
+// Matrices of this size are transposed, picked and reduced by other code than small ones.
+func TestLargeTriangles(t *testing.T) {
+	const batch, n = 3, 29
+	r := rand.New(rand.NewPCG(1, 1))
+	a, b := graphtest.Uniform(r, -0.05, 0.05, batch, n, n), signed(r, batch, n, n+2)
+	for i := range batch * n {
+		a.Elements[i*n+i%n] += 2
+	}
+	var transposes, lowers, solutions, identities []float64
+	for i := range batch {
+		lower := mat.DenseCopyOf(mat.NewTriDense(n, mat.Lower, matrix(a, i).RawMatrix().Data))
+		var solution mat.Dense
+		if err := solution.Solve(lower, matrix(b, i)); err != nil {
+			t.Fatal(err)
+		}
+		transposes = append(transposes, mat.DenseCopyOf(matrix(b, i).T()).RawMatrix().Data...)
+		lowers, solutions = append(lowers, lower.RawMatrix().Data...), append(solutions, solution.RawMatrix().Data...)
+		identities = append(identities, mat.DenseCopyOf(mat.NewDiagDense(n, slices.Repeat([]float64{1}, n))).RawMatrix().Data...)
+	}
+	square := func(x node) node { return op.BatchMatMul(x, op.Transpose(x)) }
+	graphtest.Close(t, "Transpose", values(t, one(func(x node) node { return op.Transpose(x) }), b), transposes, 0)
+	graphtest.Close(t, "Tril", values(t, one(op.Tril), a), lowers, 0)
+	graphtest.Close(t, "SolveLower", values(t, two(op.SolveLower), a, b), solutions, 1e-13)
+	graphtest.Close(t, "GramFactor", values(t, one(func(x node) node { return op.GramFactor(op.Tril(x)) }), a), lowers, 1e-13)
+	graphtest.Close(t, "CholeskyOfInverse", values(t, one(func(x node) node {
+		return op.BatchMatMul(square(op.CholeskyOfInverse(square(x))), square(x))
+	}), a), identities, 1e-13)
+}
+
 // The gradient of a wide layer on a small batch is computed transposed.
 func TestWideLayerOnASmallBatch(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))

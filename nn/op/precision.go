@@ -41,7 +41,7 @@ func choleskyOfInverse[T kernel.Float](n int) rowFunc[T] {
 				row[j] = (a[i*n+j] + a[j*n+i]) / 2
 			}
 			for k := i + 1; k < n; k++ {
-				subtractScaled(row, w[k*n+i], w[k*n:])
+				kernel.SubtractScaled(row, w[k*n+i], w[k*n:])
 			}
 			pivot := float64(row[i])
 			if !(pivot > 0) {
@@ -58,14 +58,8 @@ func choleskyOfInverse[T kernel.Float](n int) rowFunc[T] {
 			for k := range i {
 				c := row[k] * row[i]
 				row[k] = 0
-				subtractScaled(row[:k+1], c, w[k*n:])
+				kernel.SubtractScaled(row[:k+1], c, w[k*n:])
 			}
 		}
-	}
-}
-
-func subtractScaled[T kernel.Float](dst []T, c T, x []T) {
-	for j, v := range x[:len(dst)] {
-		dst[j] -= c * v
 	}
 }

@@ -203,6 +203,10 @@ func transpose(b *plan.Block, v *plan.Value, shape, axes []int) *plan.Value {
 	for axes[last] == last {
 		last--
 	}
+	const leastSide = 8 // of a matrix that fills the vectors
+	if first == len(axes)-2 && min(shape[first], shape[last]) >= leastSide {
+		return transposeEach(b, v, run{outer: size(shape[:first]), n: shape[first], inner: shape[last]})
+	}
 	indices := []int{0}
 	for _, a := range axes[first : last+1] {
 		var longer []int
@@ -214,6 +218,19 @@ func transpose(b *plan.Block, v *plan.Value, shape, axes []int) *plan.Value {
 		indices = longer
 	}
 	return pickRuns(b, b.Reshape(v, size(shape[:first]), size(shape[first:])), indices, size(shape[last+1:]))
+}
+
+// transposeEach transposes each of r.outer matrices.
+func transposeEach(b *plan.Block, v *plan.Value, r run) *plan.Value {
+	v = b.Reshape(v, r.outer, r.n*r.inner)
+	out, turned := v.Like(), run{n: r.inner, inner: r.n}
+	b.Apply(plan.Kernel{Rowwise: true, Plan: func(in, out []plan.Matrix) (calls []kernel.Call) {
+		for i := range out[0].Rows {
+			calls = append(calls, kernel.Transpose(out[0].Precision(), r.n, r.inner, r.rowOf(in[0], i).Operand, turned.rowOf(out[0], i).Operand)...)
+		}
+		return calls
+	}}, values{v}, out)
+	return out
 }
 
 // sequence returns 0, 1, …, n-1.

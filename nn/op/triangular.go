@@ -80,15 +80,11 @@ func orthogonalise[T kernel.Float](n, k int) rowFunc[T] {
 		for i := range n {
 			row := q[i*k:][:k]
 			for j := range i + 1 {
-				other, dot := q[j*k:][:k], T(0)
-				for p, v := range row {
-					dot += v * other[p]
-				}
+				other := q[j*k:][:k]
+				dot := kernel.Dot(row, other)
 				if j < i {
 					l[i*n+j] = dot
-					for p := range row {
-						row[p] -= dot * other[p]
-					}
+					kernel.SubtractScaled(row, dot, other)
 					continue
 				}
 				l[i*n+i] = pivot[T](float64(dot), i)
@@ -148,9 +144,10 @@ func substitute[T kernel.Float](n, m int, transposed bool) rowFunc[T] {
 			}
 			row := x[i*m:][:m]
 			for k := from; k < to; k++ {
-				c := l[at+k*stride]
-				for j, v := range x[k*m:][:m] {
-					row[j] -= c * v
+				if c := l[at+k*stride]; m == 1 {
+					row[0] -= c * x[k]
+				} else {
+					kernel.SubtractScaled(row, c, x[k*m:])
 				}
 			}
 			for j := range row {

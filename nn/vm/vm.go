@@ -18,12 +18,16 @@ import (
 type Settings struct {
 	// Workers caps the number of cores used. Zero means all.
 	Workers int
+	// InPlace promises that inputs change only by writes to the tensors that they have
+	// now. That saves looking at each in every run, which a small graph notices.
+	InPlace bool
 }
 
 // VM computes some nodes of a graph. It belongs to one goroutine; VMs of
 // different graphs may run side by side and read the same input tensors.
 type VM struct {
 	workers int
+	inPlace bool
 	outputs gorgonia.Nodes
 	results []gorgonia.Value
 	inputs  []input
@@ -45,7 +49,7 @@ func New(outputs gorgonia.Nodes, s Settings) (*VM, error) {
 	if len(outputs) == 0 || slices.Contains(outputs, nil) || s.Workers < 0 {
 		return nil, fmt.Errorf("%w: vm: want at least one output, none nil, and no negative number of workers", ssm.ErrSettings)
 	}
-	m := &VM{workers: cmp.Or(s.Workers, runtime.GOMAXPROCS(0)), outputs: slices.Clone(outputs)}
+	m := &VM{workers: cmp.Or(s.Workers, runtime.GOMAXPROCS(0)), inPlace: s.InPlace, outputs: slices.Clone(outputs)}
 	if err := m.compile(false); err != nil {
 		return nil, err
 	}
@@ -66,7 +70,9 @@ func (m *VM) compile(moved bool) error {
 		if in.memory, err = in.current(); err != nil || moved {
 			in.memory, in.copied = plan.Alloc(v.Rows*v.Cols*v.Size), true
 		}
-		m.inputs, memory[v] = append(m.inputs, in), in.memory
+		if memory[v] = in.memory; in.copied || !m.inPlace {
+			m.inputs = append(m.inputs, in)
+		}
 	}
 	slices.SortFunc(m.inputs, func(a, b input) int { return cmp.Compare(a.node.ID(), b.node.ID()) })
 	m.program = plan.Compile(&block, memory, outputs, m.workers)

@@ -1,6 +1,8 @@
 package vec
 
 import (
+	"unsafe"
+
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/latent/latent/internal/kernel"
@@ -36,24 +38,33 @@ func SetColumn(dst *mat.Dense, j int, x []float64) {
 func Gather(dst, m *mat.Dense, rows []int) {
 	to, from := dst.RawMatrix(), m.RawMatrix()
 	mustFit(to.Rows == len(rows) && to.Cols == from.Cols)
-	// Below this width a call of copy costs more than the loop.
-	const narrow = 4
 	switch {
 	case to.Stride == 1 && from.Stride == 1:
 		out, in := to.Data[:len(rows)], from.Data[:from.Rows]
 		for i, row := range rows {
 			out[i] = in[row]
 		}
-	case to.Cols < narrow:
-		for j := range to.Cols {
-			for i, row := range rows {
-				to.Data[i*to.Stride+j] = from.Data[row*from.Stride+j]
-			}
-		}
+	case to.Cols < len(narrowGathers):
+		narrowGathers[to.Cols](to.Data, from.Data, to.Stride, from.Stride, rows)
 	default:
 		for i, row := range rows {
 			copy(to.Data[i*to.Stride:][:to.Cols], from.Data[row*from.Stride:])
 		}
+	}
+}
+
+// narrowGathers serve, by width, the rows for which a call of copy costs more than the move.
+var narrowGathers = [...]func(to, from []float64, toStride, fromStride int, rows []int){
+	gather[[0]float64], gather[[1]float64], gather[[2]float64], gather[[3]float64], gather[[4]float64],
+	gather[[5]float64], gather[[6]float64], gather[[7]float64], gather[[8]float64],
+}
+
+func gather[Row any](to, from []float64, toStride, fromStride int, rows []int) {
+	cols := int(unsafe.Sizeof(*new(Row)) / unsafe.Sizeof(to[0]))
+	for i, row := range rows {
+		out, in := to[i*toStride:][:cols], from[row*fromStride:][:cols]
+		moved := *(*Row)(unsafe.Pointer(unsafe.SliceData(in))) // directly, it would be a call of memmove
+		*(*Row)(unsafe.Pointer(unsafe.SliceData(out))) = moved
 	}
 }
 

@@ -31,20 +31,20 @@ const (
 	opEqual   operation = "%s == %s"
 	opNonzero operation = "%s != 0"
 	opChoose  operation = "choose[T](%s, %s, %s)"
-	opKeep    operation = "choose[T](%s, %s, 0)"
+	opKeep    operation = "keep[T](%s, %s)"
 
 	opAbs     operation = "T(math.Abs(float64(%s)))"
 	opSqrt    operation = "T(math.Sqrt(float64(%s)))"
-	opExp     operation = "T(exp(float64(%s)))"
+	opExp     operation = "exp[T](%s)"
 	opExpm1   operation = "T(math.Expm1(float64(%s)))"
 	opLog     operation = "T(log(float64(%s)))"
 	opLog1p   operation = "T(math.Log1p(float64(%s)))"
 	opSin     operation = "T(math.Sin(float64(%s)))"
 	opCos     operation = "T(math.Cos(float64(%s)))"
-	opTanh    operation = "T(math.Tanh(float64(%s)))"
-	opSigmoid operation = "T(sigmoid(float64(%s)))"
+	opTanh    operation = "tanh[T](%s)"
+	opSigmoid operation = "sigmoid[T](%s)"
 	opReLU    operation = "max(%s, 0)"
-	opSoftGap operation = "T(math.Log1p(math.Exp(-math.Abs(float64(%s)))))"
+	opSoftGap operation = "softGap[T](%s)"
 )
 
 func (op operation) of(args ...*expr) *expr { return &expr{op: op, args: args} }
