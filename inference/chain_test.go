@@ -83,7 +83,7 @@ func TestChainGivenEvidenceIsTheDenseProduct(t *testing.T) {
 			c := prior.Given(g, inference.Evidence{Precision: g.Const(precisions, steps, 1, n, n), Shift: g.Const(shifts, steps, 1, n)})
 			return op.Nodes{c.Map, c.Offset, c.Factor}
 		}))
-		err := f.Call(nil, func(*nn.Batch) error { return nil }, func(y [][]float64) error {
+		err := f.Call(nil, nil, func(y [][]float64) error {
 			precision, shift := denseChain(steps, n, y[0], y[1], y[2])
 			if !mat.EqualApprox(precision, wantPrecision, 1e-8) || !mat.EqualApprox(shift, wantShift, 1e-8) {
 				t.Errorf("the precision and shift are\n%v\n%v\nwant\n%v\n%v", precision, shift, wantPrecision, wantShift)

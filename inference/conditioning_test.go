@@ -100,7 +100,7 @@ func TestWhitenedPosteriorIsThePriorsMapOfTheNoise(t *testing.T) {
 				}
 				return out
 			}))(t)
-			check(0, f.Call(nil, func(*nn.Batch) error { return nil }, func(out [][]float64) error {
+			check(0, f.Call(nil, nil, func(out [][]float64) error {
 				var mean, factor mat.Dense
 				mean.Mul(mat.NewDense(2, 2, out[1]), mat.NewDense(2, 1, out[2]))
 				mean.Add(&mean, mat.NewDense(2, 1, out[0]))

@@ -34,7 +34,7 @@ func ExampleGuide() {
 		Posterior:  inference.NewSmoothing(gen.Dims, inference.SmoothingConfig{Encoder: 8, Hidden: 8}),
 		Bound:      inference.Twisted{Backward: inference.NewBackwardFilter(gen.Dims, inference.BackwardConfig{Encoder: 8, Hidden: 8})},
 	}
-	_, err = inference.Fit(ctx, model, ssm.Sequences(data[1:]), inference.Settings{Training: nn.Settings{Steps: 200, Rate: 0.03, BatchSize: 8}})
+	_, err = inference.Fit(ctx, model, data[1:], inference.Settings{Training: nn.Settings{Steps: 200, Rate: 0.03, BatchSize: 8}})
 	check(err)
 
 	guide, err := inference.NewGuide(model, nn.Runtime{})

@@ -83,7 +83,7 @@ func ExampleBound() {
 		Posterior:  inference.NewSmoothing(gen.Dims, inference.SmoothingConfig{Encoder: 8, Hidden: 8}),
 		Bound:      Renyi{Alpha: 0.5, K: 4},
 	}
-	if _, err := inference.Fit(ctx, model, ssm.Sequences(data), inference.Settings{Training: nn.Settings{Steps: 30, Rate: 0.02}}); err != nil {
+	if _, err := inference.Fit(ctx, model, data, inference.Settings{Training: nn.Settings{Steps: 30, Rate: 0.02}}); err != nil {
 		log.Fatal(err)
 	}
 
@@ -93,7 +93,7 @@ func ExampleBound() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		values, err := smoother.Bound(ctx, ssm.Sequences(data), 4, src)
+		values, err := smoother.Bound(ctx, data, 4, src)
 		if err != nil {
 			log.Fatal(err)
 		}

@@ -21,7 +21,7 @@ import (
 // weights and a bootstrap filter, which uses neither density, must agree.
 func TestFlowsInSequenceModels(t *testing.T) {
 	seqs, _, err := ssm.SimulateMany(systems.Rotating(), 32, 5, ssm.Sequence{}, sampling.NewStream(1))
-	data := ssm.Sequences(succeed(seqs, err))
+	data := succeed(seqs, err)
 	d := ssm.Dims{State: 3, Obs: 2}
 	for _, kind := range []flow.Kind{flow.Autoregressive, flow.Coupling, flow.Planar} {
 		head := func() dist.Head {

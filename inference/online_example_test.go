@@ -31,11 +31,11 @@ func ExampleFitOnline() {
 
 	// The first stage reads the future; the second learns from it to do without.
 	model := &inference.Model{Generative: gen, Posterior: inference.NewSmoothing(gen.Dims, inference.SmoothingConfig{Encoder: 8, Hidden: 8})}
-	if _, err := inference.Fit(ctx, model, ssm.Sequences(data), settings); err != nil {
+	if _, err := inference.Fit(ctx, model, data, settings); err != nil {
 		log.Fatal(err)
 	}
 	online := inference.NewOnline(model, inference.OnlineConfig{Encoder: 8, Hidden: 8})
-	if _, err := inference.FitOnline(ctx, online, ssm.Sequences(data), settings); err != nil {
+	if _, err := inference.FitOnline(ctx, online, data, settings); err != nil {
 		log.Fatal(err)
 	}
 

@@ -28,7 +28,7 @@ func applyToRows(t *testing.T, l nn.Sequential, x []float64, shape ...int) (y []
 	if err != nil {
 		return nil, err
 	}
-	err = f.Call(nil, func(*nn.Batch) error { return nil }, func(out [][]float64) error {
+	err = f.Call(nil, nil, func(out [][]float64) error {
 		y = slices.Clone(out[0])
 		return nil
 	})
@@ -81,7 +81,7 @@ func BenchmarkConvCoder(b *testing.B) {
 		return op.Grad(op.Sum(op.Square(coder.Apply(g, g.Normal(32, image.Size())))), params...)
 	})
 	for err == nil && b.Loop() {
-		err = f.Call(src, func(*nn.Batch) error { return nil }, func([][]float64) error { return nil })
+		err = f.Call(src, nil, func([][]float64) error { return nil })
 	}
 	if err != nil {
 		b.Fatal(err)

@@ -37,7 +37,7 @@ func evaluate(m nn.Module, build func(g *nn.Graph) op.Nodes) (results [][]float6
 	if err != nil {
 		return nil, err
 	}
-	err = f.Call(sampling.NewStream(2), func(*nn.Batch) error { return nil }, func(out [][]float64) error {
+	err = f.Call(sampling.NewStream(2), nil, func(out [][]float64) error {
 		for _, y := range out {
 			results = append(results, slices.Clone(y))
 		}

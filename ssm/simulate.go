@@ -38,7 +38,7 @@ func Simulate(m Model, steps int, u *mat.Dense, src *sampling.Stream) (seq Seque
 
 // SimulateMany is [Simulate] for n sequences, which it draws as one population. They
 // all share the controls and durations of inputs, whose X it does not read.
-func SimulateMany(m Model, n, steps int, inputs Sequence, src *sampling.Stream) (seqs []Sequence, states []*mat.Dense, err error) {
+func SimulateMany(m Model, n, steps int, inputs Sequence, src *sampling.Stream) (seqs Sequences, states []*mat.Dense, err error) {
 	d := m.Dims()
 	if err := d.Check(); err != nil {
 		return nil, nil, err

@@ -58,7 +58,7 @@ func (o *options) linear(ctx context.Context, r *example.Run) error {
 	if err != nil {
 		return err
 	}
-	test, train := ssm.Sequences(all[:sequences]), ssm.Sequences(all[sequences:])
+	test, train := all[:sequences], all[sequences:]
 	exact := make([]float64, len(test))
 	for i, seq := range test {
 		if exact[i], err = kalman.LogLik(system, seq, kalman.Settings{}); err != nil {

@@ -20,7 +20,7 @@ func ExampleEvaluate() {
 		log.Fatal(err)
 	}
 	// Forecast five steps after the first 20, and again after every five more.
-	scores, err := particle.Evaluate(context.Background(), model, ssm.Sequences(data),
+	scores, err := particle.Evaluate(context.Background(), model, data,
 		particle.PrefixSettings{Prefix: 20, Horizon: 5, Stride: 5, Particles: 200})
 	if err != nil {
 		log.Fatal(err)

@@ -80,18 +80,18 @@ func TestTheTrueModelIsCalibratedAndScoresBest(t *testing.T) {
 	seqs, _, err := ssm.SimulateMany(truth, 100, 40, ssm.Sequence{}, sampling.NewStream(1))
 	check(t, err)
 	s := particle.PrefixSettings{Prefix: 5, Horizon: 4, Stride: 3, Level: 0.8, Particles: 200}
-	right := must(particle.Evaluate(t.Context(), truth, ssm.Sequences(seqs), s))
+	right := must(particle.Evaluate(t.Context(), truth, seqs, s))
 	if right.Forecasts != 100*11 || math.Abs(right.Coverage-0.8) > 0.03 {
 		t.Errorf("%d forecasts cover %.3f", right.Forecasts, right.Coverage)
 	}
-	sure := must(particle.Evaluate(t.Context(), must(scalar{a: 0.9, q: 0.1, r: 0.3}.model()), ssm.Sequences(seqs), s))
+	sure := must(particle.Evaluate(t.Context(), must(scalar{a: 0.9, q: 0.1, r: 0.3}.model()), seqs, s))
 	if sure.Coverage > 0.65 || sure.CRPS <= right.CRPS || sure.LogLik >= right.LogLik {
 		t.Errorf("a model that is too sure scores %+v, the true one %+v", sure, right)
 	}
 
 	done := 0
 	s.Workers, s.Progress = 1, func(n int) { done = n }
-	if serial := must(particle.Evaluate(t.Context(), truth, ssm.Sequences(seqs), s)); !reflect.DeepEqual(serial, right) || done != 100 {
+	if serial := must(particle.Evaluate(t.Context(), truth, seqs, s)); !reflect.DeepEqual(serial, right) || done != 100 {
 		t.Errorf("one worker gives other scores, or reports %d sequences", done)
 	}
 }
@@ -102,7 +102,7 @@ func TestCoverageIsAsNearItsLevelAsTheParticlesAllow(t *testing.T) {
 	seqs, _, err := ssm.SimulateMany(truth, 1, 4000, ssm.Sequence{}, sampling.NewStream(1))
 	check(t, err)
 	s := particle.PrefixSettings{Prefix: 1, Horizon: 1, Stride: 1, Level: 0.5, Particles: 12}
-	if got := must(particle.Evaluate(t.Context(), truth, ssm.Sequences(seqs), s)).Coverage; math.Abs(got-7.0/13) > 0.025 {
+	if got := must(particle.Evaluate(t.Context(), truth, seqs, s)).Coverage; math.Abs(got-7.0/13) > 0.025 {
 		t.Errorf("the coverage is %.3f, want 7/13", got)
 	}
 }
@@ -151,6 +151,6 @@ func BenchmarkEvaluate(b *testing.B) {
 	seqs, _, err := ssm.SimulateMany(model, 16, 100, ssm.Sequence{}, sampling.NewStream(1))
 	check(b, err)
 	for b.Loop() {
-		must(particle.Evaluate(b.Context(), model, ssm.Sequences(seqs), particle.PrefixSettings{}))
+		must(particle.Evaluate(b.Context(), model, seqs, particle.PrefixSettings{}))
 	}
 }

@@ -162,7 +162,7 @@ func TestSamples(t *testing.T) {
 			return op.Nodes{op.Transpose(op.Concat(-1, errors...))}
 		})
 		if err == nil {
-			err = f.Call(sampling.NewStream(1), func(*nn.Batch) error { return nil }, func(out [][]float64) error {
+			err = f.Call(sampling.NewStream(1), nil, func(out [][]float64) error {
 				for column := range slices.Chunk(out[0], draws) {
 					if mean, sd := stat.MeanStdDev(column, nil); !(math.Abs(mean) < 4*sd/math.Sqrt(draws)) {
 						t.Errorf("%s: an error averages %g with deviation %g", name, mean, sd)

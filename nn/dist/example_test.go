@@ -15,7 +15,7 @@ func show(build func(g *nn.Graph) op.Nodes) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	err = f.Call(nil, func(*nn.Batch) error { return nil }, func(outputs [][]float64) error {
+	err = f.Call(nil, nil, func(outputs [][]float64) error {
 		fmt.Printf("%.3f\n", outputs)
 		return nil
 	})

@@ -72,7 +72,7 @@ func draw(t *testing.T, r nn.Runtime, build func(g *nn.Graph) op.Nodes) (outputs
 	t.Helper()
 	f, err := nn.NewFunc(nn.Identity, r, build)
 	if err == nil {
-		err = f.Call(sampling.NewStream(1), func(*nn.Batch) error { return nil }, func(out [][]float64) error {
+		err = f.Call(sampling.NewStream(1), nil, func(out [][]float64) error {
 			for _, o := range out {
 				outputs = append(outputs, slices.Clone(o))
 			}

@@ -60,7 +60,7 @@ func ExampleNewLangevin() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	err = f.Call(src, func(*nn.Batch) error { return nil }, func(outputs [][]float64) error {
+	err = f.Call(src, nil, func(outputs [][]float64) error {
 		fmt.Printf("%.1f\n", outputs[0][0])
 		return nil
 	})

@@ -163,7 +163,7 @@ func TestRefusals(t *testing.T) {
 		}, ssm.ErrCapability},
 	} {
 		f, _ := nn.NewFunc(nil, nn.Runtime{}, func(g *nn.Graph) op.Nodes { c.build(g); return nil })
-		if err := f.Call(nil, func(*nn.Batch) error { return nil }, nil); !errors.Is(err, c.want) {
+		if err := f.Call(nil, nil, nil); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -45,7 +45,7 @@ func ExampleTransition() {
 
 	model := &inference.Model{Generative: gen, Posterior: inference.NewSmoothing(gen.Dims, inference.SmoothingConfig{Encoder: 8, Hidden: 8})}
 	settings := inference.Settings{Training: nn.Settings{Steps: 1500, Rate: 0.03}}
-	if _, err := inference.Fit(context.Background(), model, ssm.Sequences(data), settings); err != nil {
+	if _, err := inference.Fit(context.Background(), model, data, settings); err != nil {
 		log.Fatal(err)
 	}
 	share := decay.Logit.Values()
