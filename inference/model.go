@@ -2,6 +2,7 @@ package inference
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/op"
@@ -74,6 +75,9 @@ func (m *Model) estimate(g *nn.Graph, b *Batch) Estimate {
 		bound = ELBO{}
 	}
 	e := bound.Estimate(g, m.Generative, m.Posterior, b)
+	if e.Value == nil || !slices.Equal(e.Value.Shape(), []int{b.Rows}) {
+		panic(fmt.Errorf("%w: a %T must give a Value for each sequence, of shape (%d)", ssm.ErrShape, bound, b.Rows))
+	}
 	if e.Loss == nil {
 		e.Loss = op.Neg(e.Value)
 	}

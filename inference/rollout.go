@@ -135,13 +135,24 @@ func (r roller) run(b *Batch, carry, inputs op.Nodes) (final, outputs op.Nodes) 
 // later the state and with feedback the observation, to which applied was applied.
 func (r roller) position(past op.Nodes, applied, control *op.Node, encoding op.Nodes) Position {
 	if len(past) == 0 {
-		return Position{Prior: r.gen.Initial.First(r.g, r.gen.Emitting(r.rows, control)), Encoding: encoding}
+		return Position{Prior: r.checked("initial distribution", r.gen.Initial.First(r.g, r.gen.Emitting(r.rows, control))), Encoding: encoding}
 	}
 	left := neural.Step{Rows: r.rows, Control: applied}
 	if r.gen.Dims.Feedback {
 		left.Observed = past[1]
 	}
-	return Position{Prior: r.gen.Transition.Next(r.g, past[0], left), Previous: past[0], Control: applied, Encoding: encoding}
+	return Position{Prior: r.checked("transition", r.gen.Transition.Next(r.g, past[0], left)), Previous: past[0], Control: applied, Encoding: encoding}
+}
+
+// checked blames a part for a wrong prior, before the posterior trips over it.
+func (r roller) checked(part string, p neural.Prior) neural.Prior {
+	if p.Drawn == nil {
+		panic(fmt.Errorf("%w: the %s's prior has no distribution", ssm.ErrSettings, part))
+	}
+	if p.State == nil {
+		r.expect(part+"'s prior", p.Drawn.Mean(), r.gen.Dims.State)
+	}
+	return p
 }
 
 // propose draws a state.

@@ -61,8 +61,11 @@ func (l *Linear) Zero() *Linear {
 	return l
 }
 
-// Apply returns the map of x. A nil input counts as zeros.
+// Apply returns the map of x. A nil input counts as zeros, and at the end needs no place among the weights.
 func (l *Linear) Apply(g *Graph, x ...*op.Node) (y *op.Node) {
+	for len(x) > len(l.Weights) && x[len(x)-1] == nil {
+		x = x[:len(x)-1]
+	}
 	if len(x) != len(l.Weights) {
 		panic(fmt.Errorf("%w: a linear layer of %d inputs got %d", ssm.ErrShape, len(l.Weights), len(x)))
 	}

@@ -2,7 +2,11 @@ package nn
 
 import (
 	"fmt"
+	"path"
+	"reflect"
+	"runtime"
 	"slices"
+	"strings"
 
 	"gorgonia.org/gorgonia"
 
@@ -62,6 +66,7 @@ func (c *compiler) compile(b *Batch) (p *program, err error) {
 	func() {
 		c.weights.building.Lock()
 		defer c.weights.building.Unlock()
+		defer locate()
 		p.nodes = c.build(p.graph)
 	}()
 	for _, n := range p.graph.Expr().AllNodes() {
@@ -78,6 +83,33 @@ func (c *compiler) compile(b *Batch) (p *program, err error) {
 	wanted := slices.DeleteFunc(slices.Clone(p.nodes), func(n *op.Node) bool { return n == nil })
 	p.machine, err = vm.New(wanted, vm.Settings{Workers: c.workers, InPlace: true})
 	return p, err
+}
+
+// locate adds to the panic of an op or a layer the place in a model's own code that called it. Defer it.
+func locate() {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	err, ok := cause.(error)
+	if !ok {
+		err = fmt.Errorf("panic: %v", cause)
+	}
+	here := reflect.TypeFor[Graph]().PkgPath()
+	tools := []string{"runtime.", "gorgonia.org/", here + ".", here + "/op.", here + "/dist.", here + "/internal/"}
+	var callers [64]uintptr
+	frames, callee := runtime.CallersFrames(callers[:runtime.Callers(1, callers[:])]), ""
+	for frame, more := frames.Next(); more && !strings.Contains(frame.Function, "(*compiler).compile"); frame, more = frames.Next() {
+		if slices.ContainsFunc(tools, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) }) {
+			callee = frame.Function
+			continue
+		}
+		if callee != "runtime.gopanic" { // a panic of its own says what it is about
+			err = fmt.Errorf("%w (in %s, %s:%d)", err, path.Base(frame.Function), path.Base(frame.File), frame.Line)
+		}
+		break
+	}
+	panic(err)
 }
 
 func (p *program) run(b *Batch, src *sampling.Stream, progress float64) ([]plan.Floats, error) {

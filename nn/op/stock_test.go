@@ -223,6 +223,19 @@ func TestHashCollisions(t *testing.T) {
 	}
 }
 
+// Taking columns asks for all the rows each time, which is no trap however many there are.
+func TestColumnsOfManyRows(t *testing.T) {
+	x := signed(rand.New(rand.NewPCG(1, 1)), 300, 2)
+	want := make([]float64, 300)
+	for i := range want {
+		want[i] = x.Elements[2*i]*x.Elements[2*i+1] + x.Elements[2*i]
+	}
+	graphtest.Close(t, "value", values(t, one(func(x node) node {
+		column := func(j int) node { return must(G.Slice(x, nil, G.S(j))) }
+		return op.MulAdd(column(0), column(1), column(0))
+	}), x), want, 1e-15)
+}
+
 func TestTrapsDetected(t *testing.T) {
 	large := func(middle float64) node {
 		elements := make([]float64, 300)

@@ -75,7 +75,7 @@ func (a auditor) merged(n *gorgonia.Node, op Op) string {
 		return ""
 	}
 	switch {
-	case (op.Name == "sliceOp" || op.Name == "sliceIncrOp") && slices.Max(children[0].Shape()) > 256:
+	case op.Bounded && children[0].Shape()[op.Axes[0]] > 256, op.Name == "sliceIncrOp" && slices.Max(children[0].Shape()) > 256:
 		return "gorgonia merges slices whose bounds differ by a multiple of 256; use op.Slice"
 	case op.Name == "softmaxOp" || op.Name == "logSoftmaxOp":
 		return "gorgonia merges SoftMax and LogSoftMax of one input; use op.Softmax and op.LogSoftmax"

@@ -43,8 +43,9 @@ type Op struct {
 	Name string
 	// Axes are those that the op works along, or a transpose's permutation.
 	Axes []int
-	// From, To and Step are a slice's.
+	// From, To and Step are a slice's. Bounded says that it was given them, and is not the ":" of nil.
 	From, To, Step int
+	Bounded        bool
 	TransA, TransB bool
 }
 
@@ -84,7 +85,7 @@ func Describe(n *gorgonia.Node) Op {
 		op.Axes = ints(v.FieldByName("along"))
 		op.To, op.Step = Children(n)[0].Shape()[op.Axes[0]], 1
 		if s, ok := v.FieldByName("Slice").Interface().(tensor.Slice); ok {
-			op.From, op.To, op.Step = s.Start(), min(s.End(), op.To), max(s.Step(), 1)
+			op.From, op.To, op.Step, op.Bounded = s.Start(), min(s.End(), op.To), max(s.Step(), 1), true
 		}
 	}
 	return op
