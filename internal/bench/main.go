@@ -1,5 +1,6 @@
 // Bench times one workload through the public API and prints
-// {"workload": NAME, "seconds": S}. docs/performance.md describes the workloads.
+// {"workload": NAME, "seconds": S}. WORKLOADS.md describes the workloads, and
+// docs/benchmarks.md has the figures.
 //
 //	go run ./internal/bench [-profile FILE] NAME
 //

@@ -80,6 +80,9 @@ func kalmanSheets() []sheet {
 	posterior := func(m *linear, x ssm.Sequence) *kalman.Posterior { return must(kalman.NewPosterior(m, x, none)) }
 	src := sampling.NewStream(0)
 	const learn = kalman.TransitionState | kalman.TransitionCov | kalman.EmissionState | kalman.EmissionCov
+	em := func(m *linear, x []ssm.Sequence) (passes int) {
+		return len(must(kalman.EM(background, m, x, kalman.EMSettings{Learn: learn, Iterations: 2})).LogLiks)
+	}
 	return []sheet{{
 		"kalman", "a step; state×columns, and 1,000 steps unless named",
 		[]size{
@@ -132,9 +135,12 @@ func kalmanSheets() []sheet {
 				must(kalman.Guess(x, m.Dims().State))
 				return 1
 			}),
-			onMany("EM", func(m *linear, x []ssm.Sequence) int {
-				return len(must(kalman.EM(background, m, x, kalman.EMSettings{Learn: learn, Iterations: 2})).LogLiks)
-			}),
+			onMany("EM", em),
+			{"EM, no gaps", func(s size) job {
+				model, seqs, err := linearShape{s.state, s.obs, s.sequences, s.steps, 0}.draw()
+				check(err)
+				return func(*watch) int { return em(model, seqs) * len(seqs) * s.steps }
+			}},
 			{"MaximumLikelihood", func(s size) job {
 				if s.state > 7 || s.obs > 5 {
 					return nil
@@ -249,15 +255,16 @@ func particleSheets() []sheet {
 			onParticles("Evaluate", linear, func(_ *watch, m ssm.Model, x ssm.Sequence, s settings) {
 				must(particle.Evaluate(background, m, ssm.Sequences{x}, particle.PrefixSettings{Particles: s.Particles}))
 			}),
-			onParticles("Save, Restore", linear, func(w *watch, m ssm.Model, x ssm.Sequence, s settings) {
-				f := must(particle.Run(background, m, x, s)).Filter
-				w.restart()
-				for range min(x.Len(), 50) {
+			{"Save, Restore", func(s size) job {
+				f := must(particle.NewFilter(linear(s), settings{Particles: s.particles}))
+				must(f.Observe(make([]float64, s.obs)))
+				return func(*watch) int {
 					var file bytes.Buffer
 					check(f.Save(&file))
 					check(f.Restore(&file))
+					return s.particles
 				}
-			}),
+			}},
 			after("Trace", func(h *particle.History, s settings) { must(h.Trace(s.Particles)) }),
 			after("SampleBackward", func(h *particle.History, s settings) {
 				must(h.SampleBackward(background, particle.Backward{Paths: s.Particles}))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,21 @@ import (
 	"github.com/latent/latent/ssm"
 	"github.com/latent/latent/ssm/neural"
 )
+
+var (
+	stateSizes = []size{{name: "1×1", state: 1, obs: 1}, {name: "3×2"}, {name: "7×5", state: 7, obs: 5}, {name: "50×13", state: 50, obs: 13}}
+	inDouble   = size{name: "float64", runtime: nn.Runtime{Float64: true}}
+)
+
+// with returns the given sizes, with their zero fields taken from s.
+func (s size) with(sizes []size) (filled []size) {
+	for _, c := range sizes {
+		c.state, c.obs, c.width = cmp.Or(c.state, s.state), cmp.Or(c.obs, s.obs), cmp.Or(c.width, s.width)
+		c.sequences, c.steps = cmp.Or(c.sequences, s.sequences), cmp.Or(c.steps, s.steps)
+		filled = append(filled, c)
+	}
+	return filled
+}
 
 func (s size) dims() ssm.Dims { return ssm.Dims{State: s.state, Obs: s.obs} }
 
@@ -107,14 +123,9 @@ func learningSheets() []sheet {
 	}
 	return []sheet{{
 		"fit", "a step of a sequence; state×columns with 32×30 steps and width 32, or 3×2 as named",
-		[]size{
-			{name: "1×1", state: 1, obs: 1, sequences: 32, steps: 30, width: 32}, {name: "3×2", state: 3, obs: 2, sequences: 32, steps: 30, width: 32},
-			{name: "7×5", state: 7, obs: 5, sequences: 32, steps: 30, width: 32}, {name: "50×13", state: 50, obs: 13, sequences: 32, steps: 30, width: 32},
-			{name: "width 37", state: 3, obs: 2, sequences: 32, steps: 30, width: 37},
-			{name: "float64", state: 3, obs: 2, sequences: 32, steps: 30, width: 32, runtime: nn.Runtime{Float64: true}},
-			{name: "1×10", state: 3, obs: 2, sequences: 1, steps: 10, width: 32}, {name: "1×3000", state: 3, obs: 2, sequences: 1, steps: 3000, width: 32},
-			{name: "321×10", state: 3, obs: 2, sequences: 321, steps: 10, width: 32},
-		},
+		size{state: 3, obs: 2, sequences: 32, steps: 30, width: 32}.with(
+			append(stateSizes, size{name: "width 37", width: 37}, inDouble, size{name: "1×10", sequences: 1, steps: 10},
+				size{name: "1×3000", sequences: 1, steps: 3000}, size{name: "321×10", sequences: 321, steps: 10})),
 		[]entry{
 			fitting("DMM", size.dmm), own("own transition", false), own("in stock ops", true),
 			bound("IWAE 8", inference.IWAE{}), bound("FIVO 8", inference.FIVO{}), bound("FreeNats", inference.FreeNats(1)),
@@ -180,12 +191,8 @@ func learnedSheet() sheet {
 	few := particle.Settings{Particles: 20}
 	return sheet{
 		"learned", "a step of one sequence, for a DMM; state×columns with 100 steps, or 3×2 as named",
-		[]size{
-			{name: "1×1", state: 1, obs: 1, sequences: 1, steps: 100, width: 32}, {name: "3×2", state: 3, obs: 2, sequences: 1, steps: 100, width: 32},
-			{name: "7×5", state: 7, obs: 5, sequences: 1, steps: 100, width: 32}, {name: "50×13", state: 50, obs: 13, sequences: 1, steps: 100, width: 32},
-			{name: "float64", state: 3, obs: 2, sequences: 1, steps: 100, width: 32, runtime: nn.Runtime{Float64: true}},
-			{name: "T=10", state: 3, obs: 2, sequences: 1, steps: 10, width: 32}, {name: "T=20k", state: 3, obs: 2, sequences: 1, steps: 20_000, width: 32},
-		},
+		size{state: 3, obs: 2, sequences: 1, steps: 100, width: 32}.with(
+			append(stateSizes, inDouble, size{name: "T=10", steps: 10}, size{name: "T=20k", steps: 20_000})),
 		[]entry{
 			viewing("Simulate", func(v *neural.View, x ssm.Sequence) {
 				_, _, err := ssm.Simulate(v, x.Len(), nil, src)
@@ -290,14 +297,9 @@ func staticSheets() []sheet {
 			normalMatrix(1, s.obs, src).RawRowView(0)
 	}
 	return []sheet{{
-		"static", "an example; latent×columns with batch 32, width 64 and sets of 20, or 3×5 as named",
-		[]size{
-			{name: "1×1", state: 1, obs: 1, sequences: 32, steps: 20, width: 64}, {name: "3×5", state: 3, obs: 5, sequences: 32, steps: 20, width: 64},
-			{name: "7×21", state: 7, obs: 21, sequences: 32, steps: 20, width: 64}, {name: "50×201", state: 50, obs: 201, sequences: 32, steps: 20, width: 64},
-			{name: "width 67", state: 3, obs: 5, sequences: 32, steps: 20, width: 67},
-			{name: "float64", state: 3, obs: 5, sequences: 32, steps: 20, width: 64, runtime: nn.Runtime{Float64: true}},
-			{name: "batch 1", state: 3, obs: 5, sequences: 1, steps: 20, width: 64}, {name: "batch 1001", state: 3, obs: 5, sequences: 1001, steps: 20, width: 64},
-		},
+		"static", "an example; latent×columns with batch 32, width 64 and sets of 20, or 3×2 as named",
+		size{state: 3, obs: 2, sequences: 32, steps: 20, width: 64}.with(
+			append(stateSizes, size{name: "width 67", width: 67}, inDouble, size{name: "batch 1", sequences: 1}, size{name: "batch 1001", sequences: 1001})),
 		[]entry{
 			fitVAE("vae.Fit", func(s size) *vae.Model { return newVAE(s, nil) }),
 			flowing("autoregressive", flow.Autoregressive), flowing("planar", flow.Planar),
