@@ -89,5 +89,7 @@ func killWhileSaving(t *testing.T, path string) {
 		}
 	}
 	noError(t, child.Process.Kill())
-	<-ended
+	if err := <-ended; err == nil {
+		t.Fatal("the child ended before it was killed")
+	}
 }

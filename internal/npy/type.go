@@ -117,6 +117,11 @@ func (a *Array) Numbers(dst []float64, first int) {
 		for k := range dst {
 			dst[k] = math.Float64frombits(binary.LittleEndian.Uint64(data[8*k:]))
 		}
+	case Type{Kind: Float, Size: 4}:
+		data := a.Data[4*first:]
+		for k := range dst {
+			dst[k] = float64(math.Float32frombits(binary.LittleEndian.Uint32(data[4*k:])))
+		}
 	case Type{Kind: Uint, Size: 1}:
 		for k, b := range a.Data[first:][:len(dst)] {
 			dst[k] = float64(b)

@@ -67,10 +67,31 @@ func parseDay(date, layout string) (time.Time, bool) {
 			return mondayOf(number(m[1]), number(m[2]))
 		}
 	default:
+		if day, ok := parseISODay(date, layout); ok {
+			return day, true
+		}
 		day, err := time.Parse(layout, date)
 		return day, err == nil
 	}
 	return time.Time{}, false
+}
+
+// parseISODay reads most dates of the two commonest layouts, sooner than [time.Parse].
+func parseISODay(date, layout string) (time.Time, bool) {
+	dashed := len(date) == 10 && date[4] == '-' && date[7] == '-' && layout == dateLayouts[0]
+	if !dashed && (len(date) != 8 || layout != digitLayouts[0]) {
+		return time.Time{}, false
+	}
+	n := 0
+	for i := range len(date) {
+		if isDigit(date[i]) {
+			n = 10*n + int(date[i]-'0')
+		} else if !dashed || i != 4 && i != 7 {
+			return time.Time{}, false
+		}
+	}
+	month, day := n/100%100, n%100
+	return time.Date(n/10000, time.Month(month), day, 0, 0, 0, 0, time.UTC), month >= 1 && month <= 12 && day >= 1 && day <= 28
 }
 
 // mondayOf returns the first day of a week of ISO 8601, in which week 1 holds 4 January.

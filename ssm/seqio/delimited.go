@@ -21,7 +21,7 @@ import (
 //
 // It cuts ordinary lines itself and keeps only offsets, because encoding/csv alone
 // takes longer over a table of numbers than all of ReadCSV does. It leaves to that
-// package each row that has a delimiter, a quote or a line break within quotes.
+// package each row that has a quote or a line break within quotes.
 type delimited struct {
 	text      string
 	delimiter rune
@@ -35,6 +35,10 @@ type delimited struct {
 	offset, lines int
 	// quote is the offset of the next quote, unless that lies behind.
 	quote int
+	// joined says that a cell has the delimiter in it, or may have.
+	joined bool
+	// isPart says that the text may begin within quotes, so that nothing is left to encoding/csv.
+	isPart bool
 
 	rest   strings.Reader
 	buffer *bufio.Reader
@@ -89,11 +93,13 @@ func (in *input) readSheet() (*sheet, error) {
 	if err := s.takeHeader(); err != nil {
 		return nil, err
 	}
-	s.pointsOnly = o.Delimiter == ',' && len(s.names) > 1 && d.unquoted.Len() == 0
+	s.pointsOnly = o.Delimiter == ',' && len(s.names) > 1 && !d.joined
 	return s, nil
 }
 
-// cutAll appends all the rows. Where no quote can hide a line break, workers take a part each.
+var errHardRow = errors.New("the row needs encoding/csv")
+
+// cutAll appends all the rows. Workers take a part each, which is sound if every row is one line.
 func (d *delimited) cutAll(rows []row, workers int) (_ []row, err error) {
 	const head, leastPart = 1 << 12, 1 << 17
 	if rows, err = d.cutTo(rows, min(head, len(d.text))); err != nil || d.offset >= len(d.text) {
@@ -101,7 +107,7 @@ func (d *delimited) cutAll(rows []row, workers int) (_ []row, err error) {
 	}
 	size := len(d.text) - d.offset
 	workers = parallel.Workers(workers, max(size/leastPart, 1))
-	if workers == 1 || d.delimiter >= utf8.RuneSelf || d.find('"', d.offset) < len(d.text) {
+	if workers == 1 || d.delimiter >= utf8.RuneSelf {
 		return d.cutTo(rows, len(d.text))
 	}
 	// Each part appends to the whole's bounds and rows, after room for the parts before it.
@@ -111,24 +117,27 @@ func (d *delimited) cutAll(rows []row, workers int) (_ []row, err error) {
 		end  int
 	}
 	var parts []part
-	for room := rows; ; {
+	offset, line, bounds, room := d.offset, d.lines, d.bounds, rows
+	for {
 		p := part{
-			&delimited{text: d.text, delimiter: d.delimiter, bounds: d.bounds, offset: d.offset, lines: d.lines, quote: len(d.text)},
-			room[len(room):], min(d.find('\n', min(d.offset+size/workers, len(d.text)))+1, len(d.text)),
+			&delimited{text: d.text, delimiter: d.delimiter, bounds: bounds, offset: offset, lines: line, quote: -1, isPart: true},
+			room[len(room):], min(d.find('\n', min(offset+size/workers, len(d.text)))+1, len(d.text)),
 		}
 		if parts = append(parts, p); p.end == len(d.text) {
 			break
 		}
-		lines, cells := countCells(d.text[d.offset:p.end], d.delimiter)
-		d.offset, d.lines, d.bounds, room = p.end, d.lines+lines, d.bounds[:len(d.bounds)+cells+lines], room[:len(room)+lines]
+		lines, cells := countCells(d.text[offset:p.end], d.delimiter)
+		offset, line, bounds, room = p.end, line+lines, bounds[:len(bounds)+cells+lines], room[:len(room)+lines]
 	}
-	d.bounds = d.bounds[:cap(d.bounds)]
 	err = parallel.For(workers, len(parts), func(_, i int) (err error) {
 		parts[i].rows, err = parts[i].cutTo(parts[i].rows, parts[i].end)
 		return err
 	})
+	if errors.Is(err, errHardRow) {
+		return d.cutTo(rows, len(d.text))
+	}
 	for _, p := range parts {
-		rows = append(rows, p.rows...)
+		rows, d.bounds, d.joined = append(rows, p.rows...), p.bounds, d.joined || p.joined
 	}
 	return rows, err
 }
@@ -169,8 +178,14 @@ func (d *delimited) next() (r row, err error) {
 	if d.quote < start {
 		d.quote = d.find('"', start)
 	}
-	if r.cells == 0 || d.quote < end && !d.hasSimpleQuotes(r) {
-		d.bounds = d.bounds[:r.at]
+	if r.cells > 0 && d.quote < end {
+		r.cells = d.joinQuoted(r)
+	}
+	if r.cells == 0 {
+		if d.isPart {
+			return r, errHardRow
+		}
+		d.bounds, d.joined = d.bounds[:r.at], true
 		if r.cells, err = d.unquote(start); err != nil {
 			return row{}, lineError(int(r.line), "%v; a cell with quotes in it goes in quotes, with its own doubled", err)
 		}
@@ -199,8 +214,8 @@ func (d *delimited) find(c byte, start int) int {
 // cut appends the bounds of a line as if it had no quotes, and returns its number of cells.
 func (d *delimited) cut(start, end int) int32 {
 	const ones, lows = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-	text, delimiter, first := d.text, byte(d.delimiter), len(d.bounds)
-	bounds, i := append(d.bounds, uint32(start)), start
+	text, delimiter, bounds, first, i := d.text, byte(d.delimiter), d.bounds, len(d.bounds), start
+	bounds = append(bounds, uint32(start))
 	// In eight bytes at a time, the top bit of each delimiter is set, and no other.
 	for ; i < end && i+8 <= len(text); i += 8 {
 		other := binary.LittleEndian.Uint64([]byte(text[i:i+8])) ^ ones*uint64(delimiter)
@@ -223,15 +238,35 @@ func (d *delimited) cut(start, end int) int32 {
 	return int32(len(bounds) - first - 1)
 }
 
-// hasSimpleQuotes reports whether each cell that begins with a quote ends with the next one.
-func (d *delimited) hasSimpleQuotes(r row) bool {
-	for j := range int(r.cells) {
-		cell := strings.TrimSpace(d.text[d.bounds[int(r.at)+j] : d.bounds[int(r.at)+j+1]-1])
-		if inner, ok := strings.CutPrefix(cell, `"`); ok && (inner == "" || strings.IndexByte(inner, '"') != len(inner)-1) {
-			return false
+// joinQuoted removes the bounds of the last row that lie within quotes, and returns its number
+// of cells. That is 0 unless each cell that begins with a quote ends with the next one.
+func (d *delimited) joinQuoted(r row) (cells int32) {
+	bounds := d.bounds[r.at:]
+	last := len(bounds) - 1
+	for j := 0; j < last; j++ {
+		start := bounds[j]
+		if inner, ok := strings.CutPrefix(trim(d.text[start:bounds[j+1]-1]), `"`); ok {
+			quote := strings.IndexByte(inner, '"')
+			for ; quote < 0 && j+1 < last; quote = strings.IndexByte(inner, '"') {
+				j, d.joined = j+1, true
+				inner = trim(d.text[bounds[j] : bounds[j+1]-1])
+			}
+			if quote < 0 || quote != len(inner)-1 {
+				return 0
+			}
 		}
+		bounds[cells], cells = start, cells+1
 	}
-	return true
+	bounds[cells], d.bounds = bounds[last], d.bounds[:int(r.at)+int(cells)+1]
+	return cells
+}
+
+// trim is strings.TrimSpace, but quick for the cells that need none.
+func trim(cell string) string {
+	if cell == "" || cell[0]-'!' <= '~'-'!' && cell[len(cell)-1]-'!' <= '~'-'!' {
+		return cell
+	}
+	return strings.TrimSpace(cell)
 }
 
 // unquote has encoding/csv read the row that begins at start, appends its bounds,
@@ -278,12 +313,9 @@ func (d *delimited) cell(r row, j int) string {
 		return ""
 	}
 	text, bounds, base := d.locate(r)
-	cell := text[bounds[j]-base : bounds[j+1]-base-1]
-	if cell == "" || isDigit(cell[0]) && isDigit(cell[len(cell)-1]) {
-		return cell
-	}
-	if cell = strings.TrimSpace(cell); base == 0 && len(cell) > 1 && cell[0] == '"' {
-		return strings.TrimSpace(cell[1 : len(cell)-1])
+	cell := trim(text[bounds[j]-base : bounds[j+1]-base-1])
+	if base == 0 && len(cell) > 1 && cell[0] == '"' {
+		return trim(cell[1 : len(cell)-1])
 	}
 	return cell
 }
@@ -296,8 +328,10 @@ func (d *delimited) plain(dst []float64, r row, columns []int, marks []byte) {
 		if ok {
 			v, ok = parsePlain(text[bounds[j]-base:bounds[j+1]-base-1], marks[k])
 		}
-		if !ok {
-			v = math.NaN()
+		if !ok { // It may be in quotes, or have spaces around it.
+			if v, ok = parsePlain(d.cell(r, j), marks[k]); !ok {
+				v = math.NaN()
+			}
 		}
 		dst[k] = v
 	}

@@ -57,8 +57,8 @@ func (p pace) distance(a, b moment) float64 {
 
 // gaps returns the sorted distances between neighbouring rows, or only one if all are equal.
 func (p pace) gaps(all []series) (gaps []float64) {
-	if q := all[0]; len(all) == 1 && q.beat > 0 && p.day == 0 {
-		return []float64{q.beat}
+	if beat := all[0].beat; beat > 0 && p.day == 0 && !slices.ContainsFunc(all, func(q series) bool { return q.beat != beat }) {
+		return []float64{beat}
 	}
 	for _, q := range all {
 		gaps = slices.Grow(gaps, len(q.times))
@@ -124,11 +124,9 @@ func (p pace) monthDay(all []series, times []moment) int {
 }
 
 // findPace completes the one pace of all sequences, of which p has the kind and the zone.
-func (s *sheet) findPace(all []series, p pace) (pace, error) {
-	times, dated := slices.Clip(all[0].times), p.dated
-	for _, q := range all[1:] {
-		times = append(times, q.times...)
-	}
+// times holds all their times.
+func (s *sheet) findPace(all []series, times []moment, p pace) (pace, error) {
+	dated := p.dated
 	if dated && s.Interval == 0 && (s.Spacing != Uneven || s.Step > 0) {
 		p.day = p.monthDay(all, times)
 	}
@@ -160,6 +158,9 @@ func (s *sheet) findPace(all []series, p pace) (pace, error) {
 
 func (p pace) hasClock(times []moment) bool {
 	return slices.ContainsFunc(times, func(m moment) bool {
+		if p.zone == time.UTC {
+			return m.seconds%secondsADay != 0 || m.rest > 0
+		}
 		hour, minute, second := p.date(m).Clock()
 		return hour+minute+second > 0 || m.rest > 0
 	})

@@ -26,19 +26,19 @@ func hasDigit(cell string) bool {
 func isValue(cell string) bool { return isNumeric(cell) || isDate(cell) }
 
 var (
-	infinities = strings.Fields("inf -inf +inf infinity -infinity +infinity")
-	gluedWord  = regexp.MustCompile(`^\d+(\pL+[ _]\pL|_|st|nd|rd|th)|^[#(\[].*\pL`)
+	wordyNumbers = slices.Concat(truths, falsehoods, strings.Fields("inf -inf +inf infinity -infinity +infinity"))
+	gluedWord    = regexp.MustCompile(`^\d+(\pL+[ _]\pL|_|st|nd|rd|th)|^[#(\[].*\pL`)
 )
 
 // isNumeric reports whether a cell is meant as a number, even a faulty one such as
 // "12 kg". "10m wind" and "2nd" are words.
 func isNumeric(cell string) bool {
 	if !strings.ContainsFunc(cell, unicode.IsDigit) {
-		return isAmong(cell, truths) || isAmong(cell, falsehoods) || isAmong(cell, infinities)
+		// An amount of zero, "- €", has no digit either.
+		return isAmong(cell, wordyNumbers) || strings.Contains(cell, "-") && isNumber(cell)
 	}
 	if first, _ := utf8.DecodeRuneInString(cell); unicode.IsLetter(first) || strings.HasPrefix(cell, textMark) {
-		_, unit := cutUnit(cell)
-		return slices.Contains(currencyCodes, unit)
+		return len(cell) > 4 && cell[3] == ' ' && slices.Contains(currencyCodes, cell[:3]) && isNumber(cell)
 	}
 	return isBareValue(cell) || !gluedWord.MatchString(cell)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"pgregory.net/rapid"
@@ -39,6 +40,18 @@ func TestPlainNumbersAreRoundedOnce(t *testing.T) {
 		for _, fraction := range []string{".5", ".500", ".501", ".499"} {
 			if !checkPlain(t, whole+fraction) {
 				t.Fatalf("%q is refused", whole+fraction)
+			}
+		}
+	})
+}
+
+func TestISODaysAreThoseOfPackageTime(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		date := rapid.StringMatching(`[0-9]{4}-?[01][0-9]-?[0-3][0-9x]`).Draw(t, "date")
+		for _, layout := range []string{dateLayouts[0], digitLayouts[0]} {
+			got, ok := parseDay(date, layout)
+			if want, err := time.Parse(layout, date); ok != (err == nil) || ok && !got.Equal(want) {
+				t.Fatalf("%q as %q: got %v, want %v, %v", date, layout, got, want, err)
 			}
 		}
 	})

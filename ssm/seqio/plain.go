@@ -78,8 +78,9 @@ func parseUnsigned(cell string, mark byte) (v float64, ok bool) {
 	if i < len(cell) && cell[i] == mark {
 		i++
 		point := i
-		if whole == 0 && digits == 1 {
-			for ; i < len(cell) && cell[i] == '0'; i++ {
+		if whole == 0 && digits == 1 { // Leading zeros take no room in whole.
+			for i < len(cell) && cell[i] == '0' {
+				i++
 			}
 			zeros = 1 + i - point
 		}

@@ -2,14 +2,9 @@ package seqio
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"time"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/latent/latent/internal/npy"
 	"github.com/latent/latent/ssm"
@@ -153,109 +148,4 @@ func (s *sheet) describe(r roles) *Table {
 		}
 	}
 	return t
-}
-
-// arrange groups the rows by id, sorts each group by time, and finds their pace.
-func (s *sheet) arrange(r roles, marks []byte) (all []series, p pace, err error) {
-	var times []moment
-	if r.time != none {
-		if times, p, err = s.readTimes(r, marks); err != nil {
-			return nil, p, err
-		}
-	} else if s.Spacing == Uneven {
-		return nil, p, fmt.Errorf("%w: Uneven spacing needs a time column; name it in Options.Time", ssm.ErrSettings)
-	}
-	if all, err = s.group(r.id, times); err != nil || times == nil {
-		return all, p, err
-	}
-	local := p.dated && !p.zoned && s.Location != nil && p.date(times[0]).Year() > 0 && !isDaily(times)
-	for i, q := range all {
-		if local {
-			p.zone = s.Location
-			err = s.localise(q, r.time)
-		}
-		if err = cmp.Or(err, s.sort(&all[i], r.time, p)); err != nil {
-			return nil, p, err
-		}
-	}
-	p.zoned = p.zoned || s.Location != nil
-	p, err = s.findPace(all, p)
-	return all, p, err
-}
-
-// sort puts the rows of q in order of their times, which must differ, and sets its beat.
-func (s *sheet) sort(q *series, timeColumn int, p pace) error {
-	rising, steady := true, len(q.times) > 1
-	for k := 1; k < len(q.times) && rising; k++ {
-		gap := q.times[k].since(q.times[k-1])
-		rising, steady, q.beat = gap > 0, steady && gap > 0 && (k == 1 || gap == q.beat), gap
-	}
-	if !steady {
-		q.beat = 0
-	}
-	if rising {
-		return nil
-	}
-	if cyclic := slices.Contains(cycles, s.columns[timeColumn].base) && !p.dated || p.dated && p.date(q.times[0]).Year() == 0; cyclic {
-		if k := q.restart(); k != none {
-			return s.cellError(q.rows[k], timeColumn, "seems to begin the next day or year, which the table does not give; add a column for that, or set Options.NoTime")
-		}
-	}
-	order, rows, times := indices(len(q.rows)), slices.Clone(q.rows), slices.Clone(q.times)
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(times[a].compare(times[b]), a-b) })
-	for k, i := range order {
-		q.rows[k], q.times[k] = rows[i], times[i]
-	}
-	for k := 1; k < len(q.times); k++ {
-		if q.times[k] != q.times[k-1] {
-			continue
-		}
-		advice := "remove one row, name the column of sequence ids in Options.ID, or set Options.Time or Options.NoTime"
-		if t := p.date(q.times[k]); p.dated && !p.zoned && s.Location == nil && t.Weekday() == time.Sunday && t.Hour() >= 1 && t.Hour() <= 3 {
-			advice = "if summer time ended then, set Options.Location; else " + advice
-		}
-		return s.cellError(q.rows[k], timeColumn, "repeats the time of %s; %s", s.where(q.rows[k-1]), advice)
-	}
-	return nil
-}
-
-// However short, a sequence takes the memory of about cellsASequence cells.
-// Even the lowest limit allows fewSequences.
-const cellsASequence, fewSequences = 32, 256
-
-// group returns a series for each distinct id of column j. times, unless nil, are the rows'.
-func (s *sheet) group(j int, times []moment) (all []series, err error) {
-	if j == none {
-		return []series{{rows: s.rows, times: times}}, nil
-	}
-	byCell, byID, spelling := map[string]int{}, map[string]int{}, map[string]string{}
-	for i, r := range s.rows {
-		cell := s.cell(r, j)
-		g, ok := byCell[cell]
-		if !ok {
-			id := strings.Clone(norm.NFC.String(strings.TrimPrefix(cell, textMark)))
-			if id == "" {
-				return nil, s.rowError(r, "the row has no id in %.40q; fill it in, or remove the row", s.name(j))
-			}
-			if strings.ContainsRune(id, utf8.RuneError) {
-				return nil, s.cellError(r, j, "%s", encodingAdvice)
-			}
-			if g, ok = byID[id]; !ok {
-				loose := strings.TrimSuffix(fold(id), ".")
-				if other, ok := spelling[loose]; ok && s.ID == "" {
-					return nil, s.cellError(r, j, "is nearly the id %.40q; spell them alike, or name the column in Options.ID to keep them apart", other)
-				}
-				if len(all) >= max(s.MaxCells/cellsASequence, fewSequences) {
-					return nil, s.cellError(r, j, "begins one sequence too many for Options.MaxCells, which allows %d", len(all))
-				}
-				g, byID[id], spelling[loose] = len(all), len(all), id
-				all = append(all, series{id: id})
-			}
-			byCell[cell] = g
-		}
-		if all[g].rows = append(all[g].rows, r); times != nil {
-			all[g].times = append(all[g].times, times[i])
-		}
-	}
-	return all, nil
 }

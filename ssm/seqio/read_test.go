@@ -332,15 +332,16 @@ func FuzzReadCSV(f *testing.F) {
 // Workers cut and read parts of a large table, which must join without a seam.
 func TestWorkersAgree(t *testing.T) {
 	const rows = 40_000
-	for _, delimiter := range []string{",", " "} {
+	// A quote in quotes makes the workers give up.
+	for delimiter, note := range map[string]string{",": `"a,b"`, " ": `"a,b"`, ";": "\"a\"\"\nb\""} {
 		var b strings.Builder
-		b.WriteString("\"t\",\"x\",\"y\"\n")
+		b.WriteString("\"t\",\"x\",\"y\",note\n")
 		for i := range rows {
 			switch {
 			case i%997 == 5:
 				b.WriteString("\n# skipped\n")
 			case i%991 == 7:
-				fmt.Fprintf(&b, "%d,NA,%d.25\r\n", i, i)
+				fmt.Fprintf(&b, "%d,NA,\"%d.25\",%s\r\n", i, i, note)
 			default:
 				fmt.Fprintf(&b, "%d,-%d,%d.25\n", i, i, i)
 			}

@@ -78,19 +78,19 @@ func (s *sheet) survey() {
 		if c.first == "" && !s.isMissing(cell) {
 			c.first, c.dated = cell, isDate(cell)
 		}
-		switch {
-		case isNumber(cell):
+		switch meant := isNumeric(cell); {
+		case meant && isNumber(cell):
 			c.numeric = true
-		case isNumeric(cell):
+		case meant:
 			faulty[j]++
-		case !s.isMissing(cell):
+		case words[j] < maxSample && !s.isMissing(cell):
 			words[j]++
 		}
 		return c.first != "" && (c.numeric || c.dated)
 	})
 	for j, name := range s.names {
 		c := &s.columns[j]
-		c.base, c.numeric = baseName(name), c.numeric || faulty[j] > 0 && faulty[j] >= words[j]
+		c.base, c.numeric = baseName(name), c.numeric || faulty[j] > 0 && faulty[j] >= words[j] && words[j] < maxSample
 	}
 }
 

@@ -19,6 +19,9 @@ type stacked struct {
 	columns []arrayColumn
 	// steps is the number of rows in each sequence.
 	steps int
+	// id is the number of the sequence that was last asked for, as text.
+	id       string
+	sequence int
 }
 
 // arrayColumn is one of the width columns of an array, or without an array the sequenceAxis.
@@ -39,7 +42,10 @@ func (s *stacked) element(r row, c *arrayColumn) int {
 func (s *stacked) cell(r row, j int) string {
 	c := &s.columns[j]
 	if c.Array == nil {
-		return strconv.Itoa(int(r.at) / s.steps)
+		if sequence := int(r.at) / s.steps; s.id == "" || sequence != s.sequence {
+			s.sequence, s.id = sequence, strconv.Itoa(sequence)
+		}
+		return s.id
 	}
 	return strings.TrimSpace(c.raw.Text(s.element(r, c)))
 }

@@ -107,7 +107,7 @@ func (s *sheet) readLayout(r roles, cell func(i int) string, layout string) date
 			}
 		}
 		var t stamp
-		ok := false
+		var ok bool
 		if whole {
 			if r.clock != none {
 				text += " " + clock
@@ -219,7 +219,8 @@ func settleCentury(times []moment) {
 	last, widest := 0, 0
 	for year := range present {
 		gap := 1
-		for ; present[year] && !present[(year+gap)%100]; gap++ {
+		for present[year] && !present[(year+gap)%100] {
+			gap++
 		}
 		if present[year] && gap > widest {
 			last, widest = 1950+(year+50)%100, gap
