@@ -34,7 +34,7 @@ func wantError(t *testing.T, err, kind error, mentions ...string) {
 
 func failure[T any](_ T, err error) error { return err }
 
-func saved(f *kalman.Filter) []byte {
+func saved(f resumable) []byte {
 	var b bytes.Buffer
 	ok(f.Save(&b))
 	return b.Bytes()
@@ -135,31 +135,6 @@ func TestStepsAllocateNothing(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestRestoreContinuesBitForBit(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		p := drawProblem(t)
-		model, settings, _ := drawMethod(t, p.model)
-		whole, resumed := must(kalman.NewFilter(model, settings)), must(kalman.NewFilter(model, settings))
-		reload := func() {
-			state := saved(resumed)
-			resumed = must(kalman.NewFilter(model, settings))
-			ok(resumed.Restore(bytes.NewReader(state)))
-		}
-		for step := range p.seq.Len() {
-			reload()
-			x, u := p.seq.X.RawRowView(step), p.seq.Step(step).Control
-			if a, b := must(whole.Observe(x, p.fedAt(step)...)), must(resumed.Observe(x, p.fedAt(step)...)); a != b {
-				t.Fatalf("step %d gives %v, want %v", step, b, a)
-			}
-			reload()
-			ok(errors.Join(whole.Predict(u), resumed.Predict(u)))
-		}
-		if !bytes.Equal(saved(whole), saved(resumed)) {
-			t.Fatalf("the final states differ")
-		}
-	})
 }
 
 func TestRestoreRefusesOthers(t *testing.T) {

@@ -3,6 +3,7 @@ package kalman_test
 import (
 	"bytes"
 	"errors"
+	"io"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -12,40 +13,53 @@ import (
 	"github.com/latent/latent/ssm"
 )
 
-func savedSmoother(s *kalman.FixedLag) []byte {
-	var b bytes.Buffer
-	ok(s.Save(&b))
-	return b.Bytes()
+type resumable interface {
+	Observe(x []float64, u ...float64) (kalman.Update, error)
+	Predict(u []float64) error
+	Save(w io.Writer) error
+	Restore(r io.Reader) error
 }
 
-func TestRestoredFixedLagContinuesBitForBit(t *testing.T) {
+// checkResumes runs one filter through, and beside it another that is saved and restored before each call.
+func checkResumes[F resumable](t *rapid.T, p problem, fresh func() F, compare func(whole, resumed F)) {
+	whole, resumed := fresh(), fresh()
+	reload := func() {
+		state := saved(resumed)
+		resumed = fresh()
+		ok(resumed.Restore(bytes.NewReader(state)))
+		compare(whole, resumed)
+	}
+	for step := range p.seq.Len() {
+		reload()
+		x, u := p.seq.X.RawRowView(step), p.seq.Step(step).Control
+		if a, b := must(whole.Observe(x, p.fedAt(step)...)), must(resumed.Observe(x, p.fedAt(step)...)); a != b {
+			t.Fatalf("step %d gives %v, want %v", step, b, a)
+		}
+		reload()
+		ok(errors.Join(whole.Predict(u), resumed.Predict(u)))
+	}
+	if !bytes.Equal(saved(whole), saved(resumed)) {
+		t.Fatalf("the final states differ")
+	}
+}
+
+func TestRestoreContinuesBitForBit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		p, lag := drawProblem(t), rapid.IntRange(1, 3).Draw(t, "lag")
 		model, settings, _ := drawMethod(t, p.model)
-		whole, resumed := must(kalman.NewFixedLag(model, lag, settings)), must(kalman.NewFixedLag(model, lag, settings))
-		reload := func() {
-			state := savedSmoother(resumed)
-			resumed = must(kalman.NewFixedLag(model, lag, settings))
-			ok(resumed.Restore(bytes.NewReader(state)))
+		same := func(a, b kalman.Belief) {
+			if !mat.Equal(vec(a.Mean()...), vec(b.Mean()...)) || !mat.Equal(a.Covariance(), b.Covariance()) {
+				t.Fatal("the beliefs differ")
+			}
+		}
+		checkResumes(t, p, func() *kalman.Filter { return must(kalman.NewFilter(model, settings)) }, func(whole, resumed *kalman.Filter) {
+			same(whole.Belief(), resumed.Belief())
+		})
+		checkResumes(t, p, func() *kalman.FixedLag { return must(kalman.NewFixedLag(model, lag, settings)) }, func(whole, resumed *kalman.FixedLag) {
 			for back := range min(lag, whole.Step()) + 1 {
-				a, b := must(whole.Belief(back)), must(resumed.Belief(back))
-				if !mat.Equal(vec(a.Mean()...), vec(b.Mean()...)) || !mat.Equal(a.Covariance(), b.Covariance()) {
-					t.Fatalf("at step %d, the beliefs about %d steps before differ", whole.Step(), back)
-				}
+				same(must(whole.Belief(back)), must(resumed.Belief(back)))
 			}
-		}
-		for step := range p.seq.Len() {
-			reload()
-			x, u := p.seq.X.RawRowView(step), p.seq.Step(step).Control
-			if a, b := must(whole.Observe(x, p.fedAt(step)...)), must(resumed.Observe(x, p.fedAt(step)...)); a != b {
-				t.Fatalf("step %d gives %v, want %v", step, b, a)
-			}
-			reload()
-			ok(errors.Join(whole.Predict(u), resumed.Predict(u)))
-		}
-		if !bytes.Equal(savedSmoother(whole), savedSmoother(resumed)) {
-			t.Fatalf("the final states differ")
-		}
+		})
 	})
 }
 
@@ -64,15 +78,15 @@ func TestFixedLagRefusesOthersAndStaysAsItWas(t *testing.T) {
 	model, other := newRandom(1).problem(plainShape(2, 1, 1)).model, newRandom(2).problem(plainShape(2, 1, 1)).model
 	s := must(kalman.NewFixedLag(model, 2, kalman.Settings{}))
 	ok(s.Predict(make([]float64, model.Dims().Control)))
-	own := savedSmoother(s)
+	own := saved(s)
 	for _, state := range [][]byte{
-		savedSmoother(must(kalman.NewFixedLag(model, 3, kalman.Settings{}))),
-		savedSmoother(must(kalman.NewFixedLag(other, 2, kalman.Settings{}))),
+		saved(must(kalman.NewFixedLag(model, 3, kalman.Settings{}))),
+		saved(must(kalman.NewFixedLag(other, 2, kalman.Settings{}))),
 		saved(must(kalman.NewFilter(model, kalman.Settings{}))),
 		own[:len(own)/2],
 	} {
 		wantError(t, s.Restore(bytes.NewReader(state)), ssm.ErrStored)
-		if !bytes.Equal(savedSmoother(s), own) {
+		if !bytes.Equal(saved(s), own) {
 			t.Fatal("a refused state changed the smoother")
 		}
 	}
