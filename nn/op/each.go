@@ -48,19 +48,12 @@ type rowsFunc[T kernel.Float] func(dst []T, x [][]T)
 // eachRow is like byRows for any number of inputs, and for functions that have memory
 // of their own. cost is that of an element of the output, in vector multiply-adds.
 func eachRow(rows, cols, cost int, single func() rowsFunc[float32], double func() rowsFunc[float64]) func(*plan.Block, values) values {
-	return func(b *plan.Block, in values) values {
-		for i, v := range in {
-			in[i] = b.Reshape(v, rows, v.Rows*v.Cols/rows)
+	return planRows(rows, cols, cost, func(dst plan.Matrix, in []plan.Matrix) []kernel.Call {
+		if dst.Precision() == kernel.Single {
+			return single().plan(dst, in)
 		}
-		out := plan.NewValue(rows, cols, in[0].Size)
-		b.Apply(plan.Kernel{Rowwise: true, Cost: cost, Plan: func(in, out []plan.Matrix) []kernel.Call {
-			if out[0].Precision() == kernel.Single {
-				return single().plan(out[0], in)
-			}
-			return double().plan(out[0], in)
-		}}, in, out)
-		return values{out}
-	}
+		return double().plan(dst, in)
+	})
 }
 
 func (f rowsFunc[T]) plan(dst plan.Matrix, in []plan.Matrix) []kernel.Call {

@@ -11,20 +11,25 @@ type rowFunc[T kernel.Float] func(dst, a, b []T)
 // scalarCost is about what an element of a kernel in plain Go costs, in vector multiply-adds.
 const scalarCost = 128
 
-// byRows lowers an op written in Go, whose inputs and output each fall into
-// the given number of rows. The output's have cols elements.
+// byRows is planRows for an op that is written in Go, for one row.
 func byRows(rows, cols int, single rowFunc[float32], double rowFunc[float64]) func(*plan.Block, values) values {
+	return planRows(rows, cols, scalarCost, func(dst plan.Matrix, in []plan.Matrix) []kernel.Call {
+		if dst.Precision() == kernel.Single {
+			return single.plan(dst, in[0], in[len(in)-1])
+		}
+		return double.plan(dst, in[0], in[len(in)-1])
+	})
+}
+
+// planRows lowers an op whose inputs and output each fall into the given number of rows.
+// The output's have cols elements, which each cost so many vector multiply-adds.
+func planRows(rows, cols, cost int, calls func(dst plan.Matrix, in []plan.Matrix) []kernel.Call) func(*plan.Block, values) values {
 	return func(b *plan.Block, in values) values {
 		for i, v := range in {
 			in[i] = b.Reshape(v, rows, v.Rows*v.Cols/rows)
 		}
 		out := plan.NewValue(rows, cols, in[0].Size)
-		b.Apply(plan.Kernel{Rowwise: true, Cost: scalarCost, Plan: func(in, out []plan.Matrix) []kernel.Call {
-			if out[0].Precision() == kernel.Single {
-				return single.plan(out[0], in[0], in[len(in)-1])
-			}
-			return double.plan(out[0], in[0], in[len(in)-1])
-		}}, in, out)
+		b.Apply(plan.Kernel{Rowwise: true, Cost: cost, Plan: func(in, out []plan.Matrix) []kernel.Call { return calls(out[0], in) }}, in, out)
 		return values{out}
 	}
 }
