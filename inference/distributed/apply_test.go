@@ -16,6 +16,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph/window"
 	_ "github.com/apache/beam/sdks/v2/go/pkg/beam/io/filesystem/local"
+	"golang.org/x/text/encoding/charmap"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/latent/latent/inference"
@@ -205,7 +206,8 @@ func TestBadFilesAndPanicsLoseNothingElse(t *testing.T) {
 	p, s := beam.NewPipelineWithRoot()
 	read := must(distributed.Read(s, filepath.Join(folder, "*.csv"), seqio.Options{Observations: []string{"a", "b"}}))
 	unread := sink[distributed.Failure](s, read.Failures)
-	scores, failures := sinkBoth[distributed.Scores](s, must(distributed.Score(s, fragile{PanicsAt: 2}, read.Results, online.Settings{})))
+	hourly := beam.WindowInto(s, window.NewFixedWindows(time.Hour), read.Results)
+	scores, failures := sinkBoth[distributed.Scores](s, must(distributed.Score(s, fragile{PanicsAt: 2}, hourly, online.Settings{})))
 	_, unplanned := sinkBoth[distributed.Future](s, must(distributed.Forecast(s, must(distributed.NewLinear(driven(false))),
 		must(distributed.Create(s, map[string]ssm.Sequence{"observed": {X: mat.NewDense(3, 2, nil), U: mat.NewDense(3, 1, nil)}})), distributed.ForecastSettings{})))
 	counted := int64(0)
@@ -228,6 +230,20 @@ func TestBadFilesAndPanicsLoseNothingElse(t *testing.T) {
 	}
 }
 
+func TestEncodingAndTimeZoneReachTheWorkers(t *testing.T) {
+	// The clocks skip an hour between these rows.
+	path := filepath.Join(t.TempDir(), "export.csv")
+	ok(os.WriteFile(path, []byte("time,\xb0C\n2026-03-29 00:00,1\n2026-03-29 01:00,2\n2026-03-29 03:00,3\n"), 0o600))
+	p, s := beam.NewPipelineWithRoot()
+	got, failures := sinkBoth[ssm.Sequence](s, must(distributed.Read(s, path, seqio.Options{
+		Observations: []string{"°C"}, Encoding: charmap.Windows1252, Location: must(time.LoadLocation("Europe/Berlin")),
+	})))
+	execute(t, p)
+	if len(got[path]) != 1 || !mat.Equal(got[path][0].X, mat.NewDense(3, 1, []float64{1, 2, 3})) {
+		t.Errorf("the sequences are %v, and the failures %v", got, failures)
+	}
+}
+
 func TestWhatWouldFailEverywhereFailsAtOnce(t *testing.T) {
 	_, s := beam.NewPipelineWithRoot()
 	data, linear := must(distributed.Create(s, nil)), must(distributed.NewLinear(systems.Rotating()))
@@ -246,6 +262,7 @@ func TestWhatWouldFailEverywhereFailsAtOnce(t *testing.T) {
 		"no collection":       {failure(distributed.Filter(s, linear, beam.PCollection{}, online.Settings{})), ssm.ErrSettings},
 		"a percentage":        {failure(distributed.Forecast(s, linear, data, distributed.ForecastSettings{Quantiles: []float64{95}})), ssm.ErrSettings},
 		"unnamed columns":     {failure(distributed.Read(s, "*.csv", seqio.Options{})), ssm.ErrSettings},
+		"a made-up zone":      {failure(distributed.Read(s, "*.csv", seqio.Options{Observations: []string{"a"}, Location: time.FixedZone("CET", 3600)})), ssm.ErrSettings},
 		"EM in windows":       {failure(distributed.EM(s, linear, windowed, kalman.EMSettings{})), ssm.ErrSettings},
 		"endless EM":          {failure(distributed.EM(s, linear, data, kalman.EMSettings{Iterations: 1e6})), ssm.ErrSettings},
 		"no recipes":          {failure(distributed.Sweep(s, data, distributed.SweepSettings{})), ssm.ErrSettings},

@@ -1,7 +1,6 @@
 package distributed
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"reflect"
@@ -10,18 +9,15 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/graph/window"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/typex"
-	"github.com/apache/beam/sdks/v2/go/pkg/beam/io/fileio"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/latent/latent/ssm"
-	"github.com/latent/latent/ssm/seqio"
 )
 
 func init() {
 	registerElement[ssm.Sequence]()
 	register.Emitter2[string, ssm.Sequence]()
 	register.Function1x3(unpackSequence)
-	register.DoFn4x1[context.Context, fileio.ReadableFile, func(string, ssm.Sequence), func(string, Failure), error](&readFn{})
 }
 
 type keyed struct {
@@ -47,50 +43,6 @@ func Create(s beam.Scope, sequences map[string]ssm.Sequence) (beam.PCollection, 
 func unpackSequence(data []byte) (string, ssm.Sequence, error) {
 	k, err := decode[keyed](data)
 	return k.Key, k.Sequence, err
-}
-
-// Read reads the tables that match a pattern, by [seqio.ReadCSV], to a
-// KV<string, ssm.Sequence>. A sequence's key is its id or, in a table without ids, the
-// file's path. A file that cannot be understood is a failure under its path.
-//
-// The options must name the observations, since files may differ in their columns.
-// Import the package of Beam that serves the pattern's file system.
-func Read(s beam.Scope, pattern string, o seqio.Options) (Output, error) {
-	if len(o.Observations) == 0 {
-		return Output{}, fmt.Errorf("%w: name the columns in Options.Observations", ssm.ErrSettings)
-	}
-	s = s.Scope("latent.Read")
-	files := beam.Reshuffle(s, fileio.MatchFiles(s, pattern, fileio.MatchEmptyDisallow()))
-	sequences, failed := beam.ParDo2(s, &readFn{o}, fileio.ReadMatches(s, files, fileio.ReadUncompressed()))
-	return Output{beam.Reshuffle(s, sequences), failed}, nil
-}
-
-type readFn struct{ Options seqio.Options }
-
-func (fn *readFn) ProcessElement(ctx context.Context, file fileio.ReadableFile, emit func(string, ssm.Sequence), fail func(string, Failure)) error {
-	// A fault of the storage ends the bundle, which the runner may try again.
-	r, err := file.Open(ctx)
-	if err != nil {
-		return err
-	}
-	table, err := seqio.ReadCSV(r, fn.Options)
-	if closeErr := r.Close(); closeErr != nil {
-		return closeErr
-	}
-	if err != nil && failureOf(err).Kind == "" {
-		return err
-	}
-	if err != nil {
-		return leaveOut(ctx, file.Metadata.Path, err, fail)
-	}
-	for i, seq := range table.Sequences {
-		if table.ID == "" {
-			emit(file.Metadata.Path, seq)
-		} else {
-			emit(table.IDs[i], seq)
-		}
-	}
-	return nil
 }
 
 func checkSequences(c beam.PCollection) error {
