@@ -172,6 +172,9 @@ func TestStoredFilesStillOpen(t *testing.T) {
 		"particle-state": storedState(sampled, sampled.Observe, func() float64 { sampled.MeanTo(mean); return mean[0] + sampled.LogLik() }),
 		"online-state":   storedState(learned, observe, func() float64 { return learned.Mean()[0] }),
 		"monitor-state":  storedMonitor(t),
+		"tracker":        storedModule(smallTracker(t, false)),
+		"tracker-parts":  storedModule(smallTracker(t, true)),
+		"tracking-state": storedTracking(filepath.Join(folder, "tracked.npz")),
 		"linear-model": storedStream(func(_ *testing.T, w io.Writer) error { return kalman.SaveModel(w, systems.Rotating()) }, func(t *testing.T, r io.Reader) float64 {
 			return logLik(t, ok(kalman.LoadModel(r))(t))
 		}),

@@ -4,18 +4,15 @@ import (
 	"context"
 	"fmt"
 	"image"
-	"image/color"
-	"image/gif"
 	"io"
 	"math"
+	"time"
 
-	"golang.org/x/image/font"
-	"golang.org/x/image/font/basicfont"
-	"golang.org/x/image/math/fixed"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/latent/latent/examples/internal/chart"
+	"github.com/latent/latent/examples/internal/film"
 	"github.com/latent/latent/inference"
 	"github.com/latent/latent/inference/particle"
 	"github.com/latent/latent/nn"
@@ -50,28 +47,28 @@ func manifold(name string, states, truth *mat.Dense) (panels []*chart.Panel) {
 // burnIn is the number of frames that a prediction starts from.
 const burnIn = 5
 
-// film holds a run of the pendulum beside each model's prediction of it.
-type film struct {
+// predictions holds a run of the pendulum beside each model's prediction of it.
+type predictions struct {
 	seq    ssm.Sequence
 	titles []string
 	frames []*mat.Dense // for each title, a row for each step after the burn-in
 }
 
-func newFilm(seq ssm.Sequence) *film {
-	return &film{seq, []string{"truth"}, []*mat.Dense{seq.Slice(burnIn, seq.Len()).X}}
+func newPredictions(seq ssm.Sequence) *predictions {
+	return &predictions{seq, []string{"truth"}, []*mat.Dense{seq.Slice(burnIn, seq.Len()).X}}
 }
 
 // predict adds the mean frames that a model expects from the first few and from the torques.
-func (f *film) predict(ctx context.Context, name string, m *inference.Model, seed uint64) error {
-	filter, err := filterAfter(ctx, m, f.seq.Slice(0, burnIn), particle.Settings{Particles: 200, Seed: seed})
+func (p *predictions) predict(ctx context.Context, name string, m *inference.Model, seed uint64) error {
+	filter, err := filterAfter(ctx, m, p.seq.Slice(0, burnIn), particle.Settings{Particles: 200, Seed: seed})
 	if err != nil {
 		return err
 	}
-	forecast, err := filter.Forecast(f.seq.Len()-burnIn, f.seq.Slice(burnIn-1, f.seq.Len()-1).U)
+	forecast, err := filter.Forecast(p.seq.Len()-burnIn, p.seq.Slice(burnIn-1, p.seq.Len()-1).U)
 	if err != nil {
 		return err
 	}
-	f.titles, f.frames = append(f.titles, name), append(f.frames, forecast.Observations.Mean())
+	p.titles, p.frames = append(p.titles, name), append(p.frames, forecast.Observations.Mean())
 	return nil
 }
 
@@ -98,31 +95,16 @@ func filterAfter(ctx context.Context, m *inference.Model, seq ssm.Sequence, s pa
 	return filtered.Filter, nil
 }
 
-// write encodes the film as a GIF that runs in real time.
-func (f *film) write(w io.Writer) error {
-	const zoom, margin, line = 8, 4, 18
-	const tile = side*zoom + margin
-	greys := make(color.Palette, 256)
-	for i := range greys {
-		greys[i] = color.Gray{Y: uint8(math.MaxUint8 - i)}
-	}
-	var out gif.GIF
-	for t := range f.seq.Len() - burnIn {
-		picture := image.NewPaletted(image.Rect(0, 0, len(f.frames)*tile+margin, tile+2*line), greys)
-		label := func(text string, x, y int) {
-			(&font.Drawer{Dst: picture, Src: image.Black, Face: basicfont.Face7x13, Dot: fixed.P(x, y)}).DrawString(text)
+// write encodes the predictions as a GIF that runs in real time.
+func (p *predictions) write(w io.Writer) error {
+	const zoom = 8
+	var pictures []*image.Paletted
+	for t := range p.seq.Len() - burnIn {
+		var tiles []film.Tile
+		for i, frames := range p.frames {
+			tiles = append(tiles, film.Tile{Title: p.titles[i], Frame: mat.NewDense(side, side, frames.RawRowView(t))})
 		}
-		for i, frames := range f.frames {
-			label(f.titles[i], margin+i*tile, line-margin)
-			for y := range side * zoom {
-				for x := range side * zoom {
-					light := min(max(frames.At(t, y/zoom*side+x/zoom), 0), 1)
-					picture.SetColorIndex(margin+i*tile+x, line+y, uint8(math.MaxUint8*(1-light)))
-				}
-			}
-		}
-		label(fmt.Sprintf("%d steps ahead of %d frames", t+1, burnIn), margin, tile+2*line-2*margin)
-		out.Image, out.Delay = append(out.Image, picture), append(out.Delay, int(100*timeStep))
+		pictures = append(pictures, film.Picture(tiles, len(tiles), zoom, fmt.Sprintf("%d steps ahead of %d frames", t+1, burnIn)))
 	}
-	return gif.EncodeAll(w, &out)
+	return film.WriteGIF(w, pictures, time.Duration(timeStep*float64(time.Second)))
 }

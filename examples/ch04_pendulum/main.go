@@ -73,7 +73,7 @@ func (o *options) run(ctx context.Context, r *example.Run) error {
 	}
 	src := sampling.NewStream(r.Seed)
 	train, test := record(runs, runSteps, src), record(runs, runSteps, src)
-	film := newFilm(record(1, burnIn+ahead, src).seqs[0])
+	film := newPredictions(record(1, burnIn+ahead, src).seqs[0])
 	validation := record(runs/5, runSteps, src)
 
 	table := r.Table("test data", "R² of sin", "R² of cos", "R² of velocity", "ELBO a frame")

@@ -1,0 +1,119 @@
+package tracking
+
+import (
+	"github.com/latent/latent/nn/dist"
+	"github.com/latent/latent/nn/op"
+)
+
+// hypothesis explains a batch of videos (T×B×H×W) by one number of objects.
+type hypothesis struct {
+	sprites  Sprites
+	prepared op.Nodes
+	found    dist.Normal // T×B×objects×2
+	trail    trail
+	path
+	ink *op.Node // T×B×H×W
+	// logRatio (B) is that of the looks, and logLik (T×B) that of the frames.
+	logRatio, logLik *op.Node
+}
+
+// explanation holds a hypothesis for each count from one up.
+type explanation struct {
+	air        *AIR
+	frames     *op.Node
+	scenes     Scene
+	blank      *op.Node // T×B: the log likelihood of no objects
+	hypotheses []hypothesis
+}
+
+// explain runs the whole inference of figure 5.4d on frames (T×B×H×W), which cover the burn-in.
+func (m *Model) explain(g Graph, frames *op.Node) explanation {
+	first := op.Slice(frames, 0, 0, m.described())
+	e := explanation{air: m.AIR, frames: frames, scenes: m.AIR.Infer(g, first), blank: m.AIR.logLik(frames, nil)}
+	for count := 1; count <= m.AIR.Objects; count++ {
+		looks := e.scenes.First(count).Map(func(x *op.Node) *op.Node { return at(x, 0) })
+		if m.Rectifier != nil {
+			looks = m.Rectifier.Rectify(g, m, first, e.scenes, count)
+		}
+		var h hypothesis
+		h.sprites, h.logRatio = m.AIR.Sprites(g, looks)
+		h.prepared = m.Finder.Prepare(g, h.sprites)
+		h.found, h.trail = m.follow(g, h.prepared, frames)
+		h.path = m.move(g, h.found, h.sprites.Outline())
+		h.ink = h.sprites.Ink(h.positions, m.Height, m.Width)
+		h.logLik = m.AIR.logLik(frames, h.ink)
+		e.hypotheses = append(e.hypotheses, h)
+	}
+	return e
+}
+
+// logWeights returns ln p - ln q (B×counts) of each count, as in [Scene], for the first frames.
+// Unless those are all the frames, they are within the burn-in.
+func (e explanation) logWeights(g Graph, frames int) *op.Node {
+	total := func(x *op.Node) *op.Node { return op.Sum(op.Slice(x, 0, 0, frames), 0) }
+	weights := op.Nodes{total(e.blank)}
+	for _, h := range e.hypotheses {
+		weights = append(weights, op.Add(h.logRatio, total(op.Add(h.logLik, op.Sum(h.logRatios, -1)))))
+	}
+	return op.Add(stack(1, weights), e.air.countPrior(g))
+}
+
+// bound returns an estimate (B) of a lower bound on the log likelihood of frames (T×B×H×W). Each count's weight
+// is an unbiased estimate of p(frames, count), and any mean of their logarithms, with its entropy, is below the logarithm of their sum.
+// scenes (B) is AIR's bound on the frames that it saw, each by itself.
+func (m *Model) bound(g Graph, frames *op.Node) (video, scenes *op.Node) {
+	ofScenes := func(s Scene) *op.Node { return op.Sum(op.LogSumExp(s.LogWeights, -1), 0) }
+	if m.Finder == nil {
+		scenes = ofScenes(m.AIR.Infer(g, frames))
+		return scenes, scenes
+	}
+	e := m.explain(g, frames)
+	logQ := op.LogSoftmax(e.counts(g, op.Dim(frames, 0)), -1)
+	return op.Sum(op.Mul(op.Exp(logQ), op.Sub(e.logWeights(g, op.Dim(frames, 0)), logQ)), -1), ofScenes(e.scenes)
+}
+
+// path is the positions (T×…×2) that were drawn for objects, with each frame's ln p - ln q (T×…).
+type path struct {
+	positions, logRatios *op.Node
+	// With a Motion, these are its states at the end of its burn-in and at the last frame.
+	// The log ratio of the first counts towards the frame after it, without which it sums to one.
+	start, end op.Nodes
+	startRatio *op.Node
+}
+
+// walk draws the positions that were found (T×…×2), under the prior of a random walk.
+func (m *Model) walk(g Graph, found dist.Normal) (positions, logRatios *op.Node) {
+	positions = g.Draw(found)
+	length := op.Dim(positions, 0)
+	prior := m.AIR.positionPrior(g, m.Height, m.Width).LogProb(op.Slice(positions, 0, 0, 1), nil)
+	if length > 1 {
+		step := dist.Normal{Loc: op.Slice(positions, 0, 0, length-1), Scale: g.Full(m.AIR.Size / 6)}
+		prior = op.Concat(0, prior, step.LogProb(op.Slice(positions, 0, 1, length), nil))
+	}
+	return positions, op.Sub(prior, found.LogProb(positions, nil))
+}
+
+// move draws positions from those found (T×…×2): a random walk, until the model's Motion takes over.
+func (m *Model) move(g Graph, found dist.Normal, outline *op.Node) (p path) {
+	if m.Motion == nil {
+		p.positions, p.logRatios = m.walk(g, found)
+		return p
+	}
+	burnIn, length := m.Motion.BurnIn(), op.Dim(found.Loc, 0)
+	first := mapNormal(found, func(x *op.Node) *op.Node { return op.Slice(x, 0, 0, burnIn) })
+	p.positions, p.logRatios = m.walk(g, first)
+	p.start, p.startRatio = m.Motion.Start(g, first.Loc, at(p.positions, burnIn-1), outline)
+	if p.end = p.start; length == burnIn {
+		return p
+	}
+	rest := mapNormal(found, func(x *op.Node) *op.Node { return op.Slice(x, 0, burnIn, length) })
+	var steps op.Nodes
+	p.end, steps = op.Scan(op.Loop{Carry: p.start, Inputs: op.Nodes{rest.Loc, rest.Scale}}, func(state, x op.Nodes) (_, _ op.Nodes) {
+		next, logRatio := m.Motion.Step(g, state, dist.Normal{Loc: x[0], Scale: x[1]})
+		return next, op.Nodes{next[0], logRatio}
+	})
+	ratios := op.Split(steps[1], 0, 1, length-burnIn-1)
+	p.positions = op.Concat(0, p.positions, steps[0])
+	p.logRatios = op.Concat(0, p.logRatios, op.Add(ratios[0], p.startRatio), ratios[1])
+	return p
+}

@@ -1,0 +1,61 @@
+package tracking_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/latent/latent/inference/tracking"
+	"github.com/latent/latent/inference/tracking/moving"
+	"github.com/latent/latent/nn"
+)
+
+// A model learns from videos of bouncing squares, and then follows one a frame at a time.
+func Example() {
+	square := mat.NewDense(4, 4, slices.Repeat([]float64{1}, 16))
+	videos, err := moving.New(tracking.Matrices{square}, moving.Config{Height: 16, Width: 24, Objects: 1})
+	if err != nil {
+		log.Fatal(err)
+	}
+	model, err := tracking.New(tracking.Config{Height: 16, Width: 24, Size: 6, Objects: 1, Hidden: 16, Description: 1, BurnIn: 3})
+	if err != nil {
+		log.Fatal(err)
+	}
+	settings := tracking.Settings{Training: nn.Settings{Steps: 150, BatchSize: 8, Rate: 0.01}}
+	if _, err := tracking.Fit(context.Background(), model, videos, settings); err != nil {
+		log.Fatal(err)
+	}
+
+	tracker, err := tracking.NewTracker(model, nn.Runtime{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	filter := tracker.NewFilter()
+	for t := range 4 {
+		frame := mat.NewDense(16, 24, nil)
+		frame.Slice(6, 10, 3+2*t, 7+2*t).(*mat.Dense).Copy(square)
+		settled, err := filter.Observe(frame)
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, boxes := range settled {
+			x, y := boxes[0].Centre()
+			fmt.Printf("%d object at %.0f, %.0f\n", len(boxes), x, y)
+		}
+	}
+	ahead, err := filter.Forecast(1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	x, y := ahead[0][0].Centre()
+	fmt.Printf("next at %.0f, %.0f\n", x, y)
+	// Output:
+	// 1 object at 5, 8
+	// 1 object at 7, 8
+	// 1 object at 9, 8
+	// 1 object at 11, 8
+	// next at 13, 8
+}

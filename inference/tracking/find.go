@@ -1,0 +1,121 @@
+package tracking
+
+import (
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/dist"
+	"github.com/latent/latent/nn/op"
+)
+
+// Finder finds objects that are already described, so that each keeps its label (section 5.2.1).
+type Finder interface {
+	// Prepare computes, once for a video, what Find needs of B×objects sprites.
+	Prepare(g Graph, s Sprites) op.Nodes
+	// Find returns the objects' positions (B×objects×2) in frames (B×H×W). guess
+	// holds where their last steps lead, and is nil for the first frame.
+	Find(g Graph, prepared op.Nodes, frames, guess *op.Node) dist.Normal
+}
+
+func init() { nn.Register[FIND]("tracking.FIND") }
+
+// FIND correlates a frame with a kernel for each object: its description, decoded. That gives the
+// log likelihood of every position. It then places all the objects together, so that no two claim the
+// same ink. The posterior is the Gaussian with the likelihood's peak and curvature there.
+//
+// It searches the whole frame, and so finds a lost object again. The guess decides only between
+// placings that look alike.
+type FIND struct {
+	// Side is that of a kernel, in pixels.
+	Side int
+	// Noise is the standard deviation of a pixel.
+	Noise float64
+	// Missing the guess by Reach pixels or more costs Jump nats, and less in a parabola within that.
+	Reach, Jump float64
+}
+
+// Prepare implements [Finder]. It returns the kernels and, for each pair of objects,
+// the inner product of their kernels at every shift.
+func (f FIND) Prepare(g Graph, s Sprites) op.Nodes {
+	kernels := s.Centred(f.Side)
+	var padded, shifted op.Nodes
+	for j := range op.Dim(kernels, 1) {
+		for i := range j {
+			padded, shifted = append(padded, op.Slice(kernels, 1, j, j+1)), append(shifted, op.Slice(kernels, 1, i, i+1))
+		}
+	}
+	if padded == nil {
+		return op.Nodes{kernels}
+	}
+	images := op.Concat(1, padded...)
+	for _, axis := range []int{2, 3} {
+		shape := images.Shape()
+		shape[axis] = f.Side - 1
+		images = op.Concat(axis, g.Full(0, shape...), images, g.Full(0, shape...))
+	}
+	return op.Nodes{kernels, correlate(images, op.Concat(1, shifted...), op.Sliding{Inside: true})}
+}
+
+// Find implements [Finder].
+func (f FIND) Find(_ Graph, prepared op.Nodes, frames, guess *op.Node) dist.Normal {
+	objects, height, width := op.Dim(prepared[0], 1), op.Dim(frames, -2), op.Dim(frames, -1)
+	// Cell 0 of a correlation has the kernel's centre here.
+	origin := float64(f.Side)/2 - float64((f.Side-1)/2)
+	inputs := op.Nodes{correlate(op.Unsqueeze(frames, 1), prepared[0], op.Sliding{})}
+	if guess != nil {
+		inputs = append(inputs, op.Affine(guess, 1, -origin))
+	}
+	found := op.Each(4*objects, func() func([]float64, [][]float64) {
+		s := newSearch(f, objects, height, width)
+		return func(dst []float64, x [][]float64) {
+			var guesses []float64
+			if guess != nil {
+				guesses = x[1]
+			}
+			s.run(dst, x[0], guesses, x[len(x)-1])
+		}
+	}, append(inputs, prepared[1:]...)...)
+	parts := op.Split(op.Unflatten(found, 4), -1, 2, 2)
+	return dist.Normal{Loc: op.Affine(parts[0], 1, origin), Scale: parts[1]}
+}
+
+// correlate slides each kernel (…×S×S) over its own image (…×H×W).
+func correlate(images, kernels *op.Node, s op.Sliding) *op.Node {
+	return op.Squeeze(op.Conv(op.Unsqueeze(images, -1), op.Unsqueeze(op.Unsqueeze(kernels, -1), -1), s), -1)
+}
+
+// trail is where objects were last found, and the step that took them there (each B×objects×2).
+type trail struct{ last, step *op.Node }
+
+func (t trail) guess() *op.Node { return op.Add(t.last, t.step) }
+
+// to extends the trail. A step longer than limit is a lost object found again, and no guide to the next.
+func (t trail) to(position *op.Node, limit float64) trail {
+	step := op.Sub(position, t.last)
+	return trail{position, op.Mask(op.Greater(op.Full(step, limit), op.Abs(step)), step)}
+}
+
+// Follow returns the positions (T×B×objects×2) that the model's [Finder] gives to B×objects sprites
+// in frames (T×B×H×W).
+func (m *Model) Follow(g Graph, s Sprites, frames *op.Node) dist.Normal {
+	found, _ := m.follow(g, m.Finder.Prepare(g, s), frames)
+	return found
+}
+
+func (m *Model) follow(g Graph, prepared op.Nodes, frames *op.Node) (dist.Normal, trail) {
+	first, length := m.Finder.Find(g, prepared, at(frames, 0), nil), op.Dim(frames, 0)
+	start := trail{first.Loc, g.Full(0, first.Loc.Shape()...)}
+	found := mapNormal(first, func(x *op.Node) *op.Node { return op.Unsqueeze(x, 0) })
+	if length == 1 {
+		return found, start
+	}
+	loop := op.Loop{Carry: op.Nodes{start.last, start.step}, Inputs: op.Nodes{op.Slice(frames, 0, 1, length)}}
+	end, rest := op.Scan(loop, func(carry, frame op.Nodes) (_, _ op.Nodes) {
+		q, next := m.findNext(g, prepared, trail{carry[0], carry[1]}, frame[0])
+		return op.Nodes{next.last, next.step}, op.Nodes{q.Loc, q.Scale}
+	})
+	return dist.Normal{Loc: op.Concat(0, found.Loc, rest[0]), Scale: op.Concat(0, found.Scale, rest[1])}, trail{end[0], end[1]}
+}
+
+func (m *Model) findNext(g Graph, prepared op.Nodes, t trail, frames *op.Node) (dist.Normal, trail) {
+	q := m.Finder.Find(g, prepared, frames, t.guess())
+	return q, t.to(q.Loc, m.AIR.Size/2)
+}

@@ -1,0 +1,10 @@
+// Package moving makes videos of objects that move over a black frame, with their true tracks.
+// Given the digits of MNIST, it makes the Moving MNIST of appendix B.1 of Soelch's Uncovering Dynamics.
+//
+// Its four flavours are the choices of [Config.Elliptic] and [Config.Apart]. In each, an
+// object stays wholly inside the frame and moves 1 to 4 pixels a frame. It is pasted at its exact
+// position, by bilinear interpolation. Where objects overlap their ink adds up, to at most 1.
+//
+// A video is a function of the seed and of its index, and its frames are drawn when they are
+// asked for. So a set of a million videos takes no more memory than its images.
+package moving

@@ -1,0 +1,137 @@
+package tracking
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/latent/latent/internal/parallel"
+	"github.com/latent/latent/nn"
+	"github.com/latent/latent/nn/dist"
+	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/sampling"
+	"github.com/latent/latent/ssm"
+)
+
+// The motion is rehearsed on the finder's tracks, without the frames: a step then costs a hundredth.
+const (
+	// horizon is the number of frames after its burn-in on which a motion is trained.
+	horizon = 15
+	// longestTrack is the most frames of a video that are tracked for it.
+	longestTrack = 200
+	// blindShare is the weight of the bound whose posterior sees nothing after the burn-in.
+	blindShare = 0.1
+)
+
+// sighted is what the finder made of one object: two numbers a frame for the position, and two for its scale.
+type sighted struct {
+	found, scale []float64
+	outline      []float64
+}
+
+// sightings gives nn.Train a random part of each track, padded to the given number of frames.
+type sightings struct {
+	tracks []sighted
+	frames int
+}
+
+const foundName, scaleName, outlineName, seenName = "found", "scale", "outline", "seen"
+
+func (s sightings) Len() int { return len(s.tracks) }
+
+func (s sightings) Load(b *nn.Batch, examples []int, src *sampling.Stream) error {
+	n := len(examples)
+	found, scale := b.Add(foundName, s.frames, n, 2), b.Add(scaleName, s.frames, n, 2)
+	outline, seen := b.Add(outlineName, n, 4), b.Add(seenName, s.frames, n)
+	for slot, i := range examples {
+		track := s.tracks[i]
+		length := len(track.found) / 2
+		start := src.IntN(max(length-s.frames, 0) + 1)
+		copy(outline[4*slot:], track.outline)
+		for t := range s.frames {
+			from, to := 2*min(start+t, length-1), t*n+slot
+			copy(found[2*to:][:2], track.found[from:])
+			copy(scale[2*to:][:2], track.scale[from:])
+			if start+t < length {
+				seen[to] = 1
+			}
+		}
+	}
+	return nil
+}
+
+// collect tracks the first videos of a data set.
+func collect(ctx context.Context, m *Model, data Dataset, videos int, r nn.Runtime) (sightings, error) {
+	t, err := NewTracker(m, nn.Runtime{Float64: r.Float64, Workers: 1})
+	if err != nil {
+		return sightings{}, err
+	}
+	byVideo := make([][]sighted, min(videos, data.Len()))
+	err = parallel.For(parallel.Workers(r.Workers, len(byVideo)), len(byVideo), func(_, i int) (err error) {
+		if byVideo[i], err = t.sight(data.Video(i)); err != nil {
+			return fmt.Errorf("video %d: %w", i, err)
+		}
+		return ctx.Err()
+	})
+	s := sightings{slices.Concat(byVideo...), m.Motion.BurnIn() + horizon}
+	if err == nil && s.Len() == 0 {
+		err = fmt.Errorf("%w: the model tracks no object past the burn-in, so it cannot learn motion; train for longer, or check Size", ssm.ErrData)
+	}
+	return s, err
+}
+
+// sight returns the objects' tracks in the first run of frames that outlasts the burn-in.
+func (t *Tracker) sight(v Video) (tracks []sighted, err error) {
+	f, burnIn := t.NewFilter(), t.model.BurnIn()
+	for i, run := 0, 0; i < v.Len() && run < longestTrack && (!f.started || f.count > 0); i++ {
+		settled, err := f.observe(v, i)
+		if err != nil {
+			return nil, err
+		}
+		if !f.started || f.count == 0 {
+			continue
+		}
+		if len(f.found[0]) == 0 { // the frame is missing
+			if run > burnIn {
+				break
+			}
+			f, tracks, run = t.NewFilter(), nil, 0
+			continue
+		}
+		if run += len(settled); tracks == nil {
+			tracks = make([]sighted, f.count)
+		}
+		for j := range len(settled) * f.count {
+			track := &tracks[j%f.count]
+			track.found, track.scale = append(track.found, f.found[0][2*j:][:2]...), append(track.scale, f.found[1][2*j:][:2]...)
+			track.outline = f.state[outlineTensor][j%f.count*4:][:4]
+		}
+	}
+	return slices.DeleteFunc(tracks, func(s sighted) bool { return len(s.found) <= 2*burnIn }), nil
+}
+
+// motionLoss is the negative of the bound, with the finder's account of the likelihood in place of the frames'.
+//
+// It is a mean of that bound under two posteriors, and so a bound too. One is the
+// model's, which follows the frames. The other is blind after the burn-in, where it
+// equals the transition. Without it only single steps would be trained, and forecasts would drift.
+func (m *Model) motionLoss(graph *nn.Graph) nn.Loss {
+	g, burnIn := Graph{Graph: graph}, m.Motion.BurnIn()
+	found := dist.Normal{Loc: g.Data(foundName), Scale: g.Data(scaleName)}
+	p := m.move(g, found, g.Data(outlineName))
+	_, blind := op.Scan(op.Loop{Carry: p.start, Steps: horizon}, func(state, _ op.Nodes) (_, _ op.Nodes) {
+		next := m.Motion.Predict(g, state)
+		return next, next[:1]
+	})
+	after := func(x *op.Node) *op.Node { return op.Slice(x, 0, burnIn, burnIn+horizon) }
+	found, seen := mapNormal(found, after), after(g.Data(seenName))
+	// Near its peak this is the finder's Gaussian. Further out it falls in a line, because
+	// the frames' likelihood levels off once an object misses its ink.
+	logLik := func(positions *op.Node) *op.Node {
+		squared := op.Sum(op.Square(op.Div(op.Sub(positions, found.Loc), found.Scale)), -1)
+		return op.Affine(op.Sqrt(op.Affine(squared, 1, 1)), -1, 1)
+	}
+	following := op.Sum(op.Mask(seen, op.Add(logLik(after(p.positions)), after(p.logRatios))), 0)
+	predicting := op.Add(op.Sum(op.Mask(seen, logLik(blind[0])), 0), p.startRatio)
+	return nn.Loss{Sum: op.Neg(op.Lerp(following, predicting, g.Full(blindShare))), Count: seen}
+}

@@ -1,0 +1,172 @@
+package tracking
+
+import (
+	"fmt"
+	"image"
+	"image/draw"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/latent/latent/internal/kernel"
+	"github.com/latent/latent/ssm"
+)
+
+// Video is a sequence of grey frames, which may be read or drawn on demand.
+// Its methods are called from several goroutines at once.
+type Video interface {
+	// Len returns the number of frames.
+	Len() int
+	// Frame sets all of dst, which has the size of the model's frames, to frame t.
+	// A frame that is all NaN is missing.
+	Frame(dst *mat.Dense, t int) error
+}
+
+// Matrices is a video of matrices, each with the top line of its frame as row 0. A nil one is missing.
+type Matrices []mat.Matrix
+
+// Len implements [Video].
+func (v Matrices) Len() int { return len(v) }
+
+// Frame implements [Video].
+func (v Matrices) Frame(dst *mat.Dense, t int) error {
+	if dense, ok := v[t].(*mat.Dense); v[t] == nil || ok && dense == nil {
+		dst.Apply(func(int, int, float64) float64 { return math.NaN() }, dst)
+		return nil
+	}
+	rows, cols := v[t].Dims()
+	if height, width := dst.Dims(); rows != height || cols != width {
+		return fmt.Errorf("%w: a frame is %d high and %d wide, want %d and %d", ssm.ErrShape, rows, cols, height, width)
+	}
+	dst.Copy(v[t])
+	return nil
+}
+
+// Images is a video of images, each read by [Grey]. A nil one is missing.
+type Images []image.Image
+
+// Len implements [Video].
+func (v Images) Len() int { return len(v) }
+
+// Frame implements [Video].
+func (v Images) Frame(dst *mat.Dense, t int) error { return Matrices{Grey(v[t])}.Frame(dst, 0) }
+
+// Grey returns the brightness of an image, from 0 to 1, with what is transparent as black.
+// Row 0 and column 0 are the top and the left of its bounds. A nil image gives nil.
+func Grey(img image.Image) *mat.Dense {
+	if img == nil {
+		return nil
+	}
+	bounds := img.Bounds()
+	if bounds.Empty() {
+		return &mat.Dense{}
+	}
+	grey := image.NewGray16(bounds)
+	draw.Draw(grey, bounds, img, bounds.Min, draw.Src)
+	pixels := make([]float64, bounds.Dx()*bounds.Dy())
+	for i := range pixels {
+		pixels[i] = float64(int(grey.Pix[2*i])<<8|int(grey.Pix[2*i+1])) / math.MaxUint16
+	}
+	return mat.NewDense(bounds.Dy(), bounds.Dx(), pixels)
+}
+
+// Dataset is a collection of videos, which may differ in length.
+type Dataset interface {
+	// Len returns the number of videos.
+	Len() int
+	// Video returns video i. It is called often, and from several goroutines at once.
+	Video(i int) Video
+}
+
+// Videos is a [Dataset] in a slice.
+type Videos []Video
+
+// Len implements [Dataset].
+func (v Videos) Len() int { return len(v) }
+
+// Video implements [Dataset].
+func (v Videos) Video(i int) Video { return v[i] }
+
+// reader reads frames as a model sees them: 0 for the background and 1 for full ink.
+type reader struct {
+	height, width        int
+	background, contrast float64
+}
+
+func (m *Model) reader() reader {
+	levels := m.Levels.Values()
+	return reader{m.Height, m.Width, levels[0], levels[1]}
+}
+
+func (r reader) pixels() int { return r.height * r.width }
+
+// logScale is by how much a frame's log density is less in the data's units.
+func (r reader) logScale() float64 { return float64(r.pixels()) * math.Log(math.Abs(r.contrast)) }
+
+// read sets dst to frame t, and reports whether it is there.
+func (r reader) read(dst []float64, v Video, t int) (seen bool, err error) {
+	if err := v.Frame(mat.NewDense(r.height, r.width, dst), t); err != nil {
+		return false, err
+	}
+	if sum := kernel.Sum(dst); math.IsNaN(sum) || math.IsInf(sum, 0) {
+		if floats.Count(math.IsNaN, dst) < len(dst) {
+			return false, fmt.Errorf("%w: a pixel is NaN or infinite; only a whole frame may be missing", ssm.ErrData)
+		}
+		return false, nil
+	}
+	if r.contrast == 0 { // it is being measured
+		return true, nil
+	}
+	// In two steps the background comes out as exactly zero, which the search skips.
+	floats.AddConst(-r.background, dst)
+	floats.Scale(1/r.contrast, dst)
+	// A frame that is far from 0 to 1 on the whole would give boxes that mean nothing.
+	if meanSquare := kernel.Dot(dst, dst) / float64(len(dst)); meanSquare > 1.2 {
+		return false, fmt.Errorf("%w: the frame is not in the units of the training data, whose background is %.4g and whose objects reach %.4g",
+			ssm.ErrData, r.background, r.background+r.contrast)
+	}
+	return true, nil
+}
+
+// measure sets the model's levels from a sample of the frames, unless it has them. The background is
+// the median pixel. Full ink is as far from it as the boldest pixel of a bold frame, be that lighter or darker.
+func (m *Model) measure(data Dataset) error {
+	const sampled, bold = 256, 0.9
+	if m.Levels.Values()[1] != 0 {
+		return nil
+	}
+	r := reader{m.Height, m.Width, 0, 0}
+	var medians, depths, greatest []float64
+	frame := make([]float64, r.pixels())
+	for k := range sampled {
+		i := k * data.Len() / sampled
+		v := data.Video(i)
+		seen, err := r.read(frame, v, k%v.Len())
+		if err != nil {
+			return fmt.Errorf("video %d, frame %d: %w", i, k%v.Len(), err)
+		}
+		if seen {
+			slices.Sort(frame)
+			medians, depths, greatest = append(medians, frame[len(frame)/2]), append(depths, -frame[0]), append(greatest, frame[len(frame)-1])
+		}
+	}
+	if medians == nil {
+		return fmt.Errorf("%w: all %d frames of a sample are missing", ssm.ErrData, sampled)
+	}
+	quantile := func(p float64, x []float64) float64 {
+		slices.Sort(x)
+		return stat.Quantile(p, stat.Empirical, x, nil)
+	}
+	background := quantile(0.5, medians)
+	contrast := quantile(bold, greatest) - background
+	if darker := background + quantile(bold, depths); darker > contrast {
+		contrast = -darker
+	}
+	if contrast == 0 {
+		return fmt.Errorf("%w: nine frames in ten or more are blank", ssm.ErrData)
+	}
+	return m.Levels.Set([]float64{background, contrast})
+}
