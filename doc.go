@@ -8,9 +8,12 @@
 // learned run in the same filters. This package holds no code. Start with:
 //
 //   - ssm: sequences, the model contract, and classical models.
-//   - ssm/seqio: tables in and out.
+//   - ssm/seqio: tables and arrays, in and out.
 //   - inference/kalman, inference/particle: filters, smoothers and forecasts.
 //   - inference/models, inference: neural models, and how to fit them.
+//   - inference/online: anomaly scores of many live streams.
+//   - inference/tracking: objects in video.
 //
-// To build your own parts, see ssm/neural, nn, nn/dist and nn/op.
+// To build your own parts, see ssm/neural, nn, nn/dist and nn/op. The manual is
+// in the repository's docs folder.
 package latent

@@ -58,7 +58,7 @@ func loadFlight(r *example.Run) (*task, error) {
 			continue
 		}
 		parts[i], err = read(r, "blackbird/clover_"+part+".csv",
-			"the clover flight of the Blackbird data set, as split in github.com/uzh-rpg/learned_inertial_model_odometry (see docs/conditioning.md)",
+			"the clover flight of the Blackbird data set, as split in github.com/uzh-rpg/learned_inertial_model_odometry (see docs/examples.md)",
 			100*recordsPerStep, seqio.Options{
 				Observations: []string{"x", "y", "z"},
 				Controls:     []string{"gyro_x", "gyro_y", "gyro_z", "acc_x", "acc_y", "acc_z", "thrust_z"},
