@@ -17,12 +17,11 @@ import (
 	"testing"
 )
 
-// imported are the packages that a page may use without an import. The library's come
-// first, as "./path".
+// imported are the packages that a page may use without an import.
 var imported = []string{
 	"./inference/...", "./nn/...", "./sampling/...", "./sets", "./ssm/...",
 	"gonum.org/v1/gonum/floats", "gonum.org/v1/gonum/mat", "gonum.org/v1/gonum/stat", "gorgonia.org/gorgonia",
-	"bytes", "context", "errors", "fmt", "image", "image", "io", "log", "math", "os", "slices", "strings", "sync", "time",
+	"bytes", "context", "errors", "fmt", "image", "io", "log", "math", "os", "slices", "strings", "sync", "time",
 }
 
 // A library holds the compiler's view of the imported packages.
