@@ -1,5 +1,3 @@
-//go:debug netdns=go
-
 package distributed_test
 
 import (
