@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,7 +57,7 @@ func (s size) timedSteps() int { return min(20, 2+20_000/(s.sequences*s.steps*s.
 
 // training returns settings under which w times only whole steps.
 func (s size) training(w *watch) nn.Settings {
-	return nn.Settings{Runtime: s.runtime, Steps: s.timedSteps() + 2, BatchSize: s.sequences, Rate: 1e-4, Callback: func(p nn.Progress) {
+	return nn.Settings{Runtime: s.runtime, Steps: s.timedSteps() + 2, BatchSize: s.sequences, Rate: 1e-4, ValidateEvery: math.MaxInt, Callback: func(p nn.Progress) {
 		switch p.Step {
 		case 1:
 			w.restart()
@@ -151,6 +152,16 @@ func learningSheets() []sheet {
 				return models.NewDSAE(models.DSAEConfig{RecurrentConfig: c})
 			}),
 		},
+	}, {
+		"long", "a step of one sequence, for a whole Fit of 3 steps with its set-up and its validations",
+		size{state: 3, obs: 2, sequences: 1, width: 32}.with([]size{{name: "T=1000", steps: 1000}, {name: "T=10k", steps: 10_000}, {name: "T=100k", steps: 100_000}}),
+		[]entry{{"DMM", func(s size) job {
+			data := s.data()
+			return func(*watch) int {
+				must(inference.Fit(background, s.dmm(), data, inference.Settings{Training: nn.Settings{Steps: 3, BatchSize: 1, Rate: 1e-4}, Window: s.steps}))
+				return s.steps
+			}
+		}}},
 	}, learnedSheet()}
 }
 
@@ -192,7 +203,7 @@ func learnedSheet() sheet {
 	return sheet{
 		"learned", "a step of one sequence, for a DMM; state×columns with 100 steps, or 3×2 as named",
 		size{state: 3, obs: 2, sequences: 1, steps: 100, width: 32}.with(
-			append(stateSizes, inDouble, size{name: "T=10", steps: 10}, size{name: "T=20k", steps: 20_000})),
+			append(stateSizes, inDouble, size{name: "T=10", steps: 10}, size{name: "T=100k", steps: 100_000})),
 		[]entry{
 			viewing("Simulate", func(v *neural.View, x ssm.Sequence) {
 				_, _, err := ssm.Simulate(v, x.Len(), nil, src)

@@ -39,8 +39,9 @@ func multiplyNEON(p Precision, g *Product, t int) (cols int) {
 	for k, from := 0, g.Addend; k < g.K; k, from = k+maxDepth, g.C {
 		tile.depth = min(maxDepth, g.K-k)
 		a := unsafe.Add(g.A.At(t), k*inner)
-		for j, wide := 0, false; j < cols; j += choose(wide, 4*lanes, lanes) {
-			wide, tile.b = cols-j >= 4*lanes, g.B.from(p, k, j).At(t)
+		for j := 0; j < cols; {
+			wide := cols-j >= 4*lanes
+			tile.b = g.B.from(p, k, j).At(t)
 			c, addend, stride := g.C.from(p, 0, j).At(t), unsafe.Pointer(&noAddend), 0
 			if from.Ptr != nil {
 				addend, stride = from.from(p, 0, j).At(t), from.Stride
@@ -52,6 +53,7 @@ func multiplyNEON(p Precision, g *Product, t int) (cols int) {
 				}
 				tile.run(p, wide)
 			}
+			j += choose(wide, 4*lanes, lanes)
 		}
 	}
 	return cols
