@@ -87,7 +87,7 @@ func (m *Model) walk(g Graph, found dist.Normal) (positions, logRatios *op.Node)
 	length := op.Dim(positions, 0)
 	prior := m.AIR.positionPrior(g, m.Height, m.Width).LogProb(op.Slice(positions, 0, 0, 1), nil)
 	if length > 1 {
-		step := dist.Normal{Loc: op.Slice(positions, 0, 0, length-1), Scale: g.Full(m.AIR.Size / 6)}
+		step := dist.Normal{Loc: op.Slice(positions, 0, 0, length-1), Scale: g.Full(m.pace())}
 		prior = op.Concat(0, prior, step.LogProb(op.Slice(positions, 0, 1, length), nil))
 	}
 	return positions, op.Sub(prior, found.LogProb(positions, nil))

@@ -2,7 +2,7 @@ package tracking
 
 import (
 	"fmt"
-	"math"
+	"slices"
 
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/sampling"
@@ -20,48 +20,54 @@ type clips struct {
 func (c clips) Load(b *nn.Batch, examples []int, src *sampling.Stream) error {
 	r := c.reader()
 	frames := b.Add(framesName, c.length, len(examples), r.height, r.width)
-	for slot, i := range examples {
+	for slot, first := range examples {
 		dst := func(t int) []float64 { return frames[(t*len(examples)+slot)*r.pixels():][:r.pixels()] }
-		if err := c.read(dst, r, c.Video(i), src); err != nil {
-			return fmt.Errorf("video %d: %w", i, err)
+		// The next video stands in for one that has no clip.
+		for try, found := 0, false; !found; try++ {
+			if try == c.Len() {
+				return fmt.Errorf("%w: no video has %d frames in a row that are not missing", ssm.ErrData, c.length)
+			}
+			var err error
+			if found, err = c.read(dst, r, (first+try)%c.Len(), src); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// read tries each start in turn, from a random one, until no frame of the clip is missing.
-func (c clips) read(dst func(t int) []float64, r reader, v Video, src *sampling.Stream) error {
+// read tries each start in video i in turn, from a random one, until no frame of the clip is missing.
+func (c clips) read(dst func(t int) []float64, r reader, i int, src *sampling.Stream) (found bool, err error) {
+	v := c.Video(i)
 	starts := v.Len() - c.length + 1
-	first := src.IntN(starts)
-search:
-	for try := range starts {
+	first := src.IntN(max(starts, 1))
+	for try := 0; try < starts && !found; try++ {
 		start := (first + try) % starts
-		for t := range c.length {
-			if seen, err := r.read(dst(t), v, start+t); err != nil {
-				return fmt.Errorf("frame %d: %w", start+t, err)
-			} else if !seen {
-				continue search
+		found = true
+		for t := 0; t < c.length && found; t++ {
+			if found, err = r.read(dst(t), v, start+t); err != nil {
+				return false, fmt.Errorf("video %d, frame %d: %w", i, start+t, err)
 			}
 		}
-		return nil
 	}
-	return fmt.Errorf("%w: it has no %d frames in a row that are not missing", ssm.ErrData, c.length)
+	return found, nil
 }
 
-// shortest returns the length of the shortest video, or an error if that is below least.
-func shortest(data Dataset, least int) (int, error) {
+// medianLength returns the length that half the videos reach, or an error if any is below least.
+func medianLength(data Dataset, least int) (int, error) {
 	if data == nil || data.Len() == 0 {
 		return 0, fmt.Errorf("%w: there are no videos", ssm.ErrData)
 	}
-	frames := math.MaxInt
-	for i := range data.Len() {
+	lengths := make([]int, data.Len())
+	for i := range lengths {
 		v := data.Video(i)
 		if v == nil {
 			return 0, fmt.Errorf("%w: video %d is nil", ssm.ErrData, i)
 		}
-		if frames = min(frames, v.Len()); frames < least {
-			return 0, fmt.Errorf("%w: video %d has %d frames, and this model needs %d", ssm.ErrData, i, frames, least)
+		if lengths[i] = v.Len(); lengths[i] < least {
+			return 0, fmt.Errorf("%w: video %d has %d frames, and this model needs %d", ssm.ErrData, i, lengths[i], least)
 		}
 	}
-	return frames, nil
+	slices.Sort(lengths)
+	return lengths[len(lengths)/2], nil
 }

@@ -24,7 +24,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	settings := tracking.Settings{Training: nn.Settings{Steps: 150, BatchSize: 8, Rate: 0.01}}
+	settings := tracking.Settings{Training: nn.Settings{Steps: 500, BatchSize: 8, Rate: 0.01}}
 	if _, err := tracking.Fit(context.Background(), model, videos, settings); err != nil {
 		log.Fatal(err)
 	}

@@ -50,7 +50,6 @@ func TestFilterContinuesBitForBit(t *testing.T) {
 	m := trained(t)
 	video := pair(t, 8)
 	want, tracker := track(t, m, video), ok(tracking.NewTracker(m, nn.Runtime{}))(t)
-	huge := mat.NewDense(height, width, slices.Repeat([]float64{1e300}, height*width))
 	for cut := range video {
 		f := tracker.NewFilter()
 		got := observe(t, f, video[:cut])
@@ -60,8 +59,12 @@ func TestFilterContinuesBitForBit(t *testing.T) {
 		if _, err := f.Observe(mat.NewDense(2, 2, nil)); !errors.Is(err, ssm.ErrShape) {
 			t.Errorf("a small frame: %v", err)
 		}
-		if _, err := f.Observe(huge); !errors.Is(err, ssm.ErrData) {
-			t.Errorf("a frame out of all proportion: %v", err)
+		for _, units := range [][2]float64{{1e300, 0}, {255, 0}, {-1, 1}, {1, 0.2}} {
+			var other mat.Dense
+			other.Apply(func(_, _ int, v float64) float64 { return units[0]*v + units[1] }, video[cut])
+			if _, err := f.Observe(&other); !errors.Is(err, ssm.ErrData) {
+				t.Errorf("a frame times %v, plus %v: %v", units[0], units[1], err)
+			}
 		}
 		var file bytes.Buffer
 		noError(t, f.Save(&file))
@@ -168,8 +171,9 @@ func TestWhatAModelCannotDo(t *testing.T) {
 	if _, err := ok(tracking.NewTracker(&m, nn.Runtime{}))(t).NewFilter().Forecast(1); !errors.Is(err, ssm.ErrCapability) {
 		t.Errorf("a forecast without a motion: %v", err)
 	}
-	m.Finder = nil
-	for name, m := range map[string]*tracking.Model{"nil": nil, "no finder": &m, "untrained": ok(tracking.New(small(tracking.VTSSI)))(t)} {
+	noFinder, badFinder, nilMotion := m, m, m
+	noFinder.Finder, badFinder.Finder, nilMotion.Motion = nil, tracking.FIND{Side: 10}, (*tracking.MOT)(nil)
+	for name, m := range map[string]*tracking.Model{"nil": nil, "no finder": &noFinder, "bad finder": &badFinder, "nil motion": &nilMotion, "untrained": ok(tracking.New(small(tracking.VTSSI)))(t)} {
 		if _, err := tracking.NewTracker(m, nn.Runtime{}); !errors.Is(err, ssm.ErrSettings) {
 			t.Errorf("%s: %v", name, err)
 		}

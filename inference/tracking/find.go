@@ -1,9 +1,12 @@
 package tracking
 
 import (
+	"fmt"
+
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
 )
 
 // Finder finds objects that are already described, so that each keeps its label (section 5.2.1).
@@ -19,10 +22,10 @@ func init() { nn.Register[FIND]("tracking.FIND") }
 
 // FIND correlates a frame with a kernel for each object: its description, decoded. That gives the
 // log likelihood of every position. It then places all the objects together, so that no two claim the
-// same ink. The posterior is the Gaussian with the likelihood's peak and curvature there.
+// same ink. The posterior is the Gaussian with that score's peak and curvature.
 //
-// It searches the whole frame, and so finds a lost object again. The guess decides only between
-// placings that look alike.
+// It searches the whole frame, and so finds a lost object again. The score includes a
+// slight pull towards the guess, which decides between placings that look alike.
 type FIND struct {
 	// Side is that of a kernel, in pixels.
 	Side int
@@ -30,6 +33,14 @@ type FIND struct {
 	Noise float64
 	// Missing the guess by Reach pixels or more costs Jump nats, and less in a parabola within that.
 	Reach, Jump float64
+}
+
+// Check returns an error if a number is out of range.
+func (f FIND) Check() error {
+	if f.Side < 2 || f.Side > 2*MaxSide || !(f.Noise > 0 && f.Reach > 0 && f.Jump >= 0) {
+		return fmt.Errorf("%w: %+v needs a side from 2 to %d, a positive noise and reach, and no negative jump", ssm.ErrSettings, f, 2*MaxSide)
+	}
+	return nil
 }
 
 // Prepare implements [Finder]. It returns the kernels and, for each pair of objects,
@@ -87,9 +98,12 @@ type trail struct{ last, step *op.Node }
 
 func (t trail) guess() *op.Node { return op.Add(t.last, t.step) }
 
-// to extends the trail. A step longer than limit is a lost object found again, and no guide to the next.
-func (t trail) to(position *op.Node, limit float64) trail {
-	step := op.Sub(position, t.last)
+// pace is the standard deviation of a step, in pixels, before a motion knows better.
+func (m *Model) pace() float64 { return max(m.AIR.Size/6, 3) }
+
+// extend adds a position to a trail. A very long step is a lost object found again, and no guide to the next.
+func (m *Model) extend(t trail, position *op.Node) trail {
+	step, limit := op.Sub(position, t.last), 3*m.pace()
 	return trail{position, op.Mask(op.Greater(op.Full(step, limit), op.Abs(step)), step)}
 }
 
@@ -117,5 +131,5 @@ func (m *Model) follow(g Graph, prepared op.Nodes, frames *op.Node) (dist.Normal
 
 func (m *Model) findNext(g Graph, prepared op.Nodes, t trail, frames *op.Node) (dist.Normal, trail) {
 	q := m.Finder.Find(g, prepared, frames, t.guess())
-	return q, t.to(q.Loc, m.AIR.Size/2)
+	return q, m.extend(t, q.Loc)
 }

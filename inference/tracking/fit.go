@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/op"
@@ -24,29 +21,20 @@ type Settings struct {
 	// Zero means 20,000 steps, unless there is a budget, of 32 frames.
 	// Progress.Fraction is that of all the stages.
 	//
-	// The last stage writes Checkpoint, and the others write files beside it, with their names
-	// before its extension. Resume continues where training stopped. With more steps
-	// or a greater budget, it continues the first stage and repeats the others.
+	// Checkpoint gets the finished model. Each stage keeps its state in a file beside it, with the stage's
+	// name before the extension, and Resume continues from those. With more steps or a greater budget, it
+	// continues the first stage and repeats the others. If only the finished model is left, it loads that.
 	Training nn.Settings
 	// Validation, if not nil, decides which parameters each stage keeps. A few hundred videos are enough.
 	Validation Dataset
-	// Tracked is the most videos whose tracks the motion is trained on. Zero means one for
-	// every two steps, or without Steps, 25 for each second of the budget.
+	// Tracked is the most excerpts of the videos that are tracked, to train the motion on.
+	// Zero means as many as take about a twentieth of the training.
 	Tracked int
 }
 
-// Report describes the stages of training. A stage that the model does not have is zero.
-// Losses are negative bounds in nats a frame, the first two in the data's units.
+// Report describes the stages of training. One that was left out is zero. The losses of the first two are
+// negative bounds, in nats a frame and in the data's units. That of the motion compares only with itself.
 type Report struct{ Scenes, Clips, Motion nn.Report }
-
-// stage is one run of the training loop.
-type stage struct {
-	name string
-	// These are relative to the other stages', or to the settings.
-	time, steps, batch, rate float64
-	report                   *nn.Report
-	problem                  func() (nn.Problem, error)
-}
 
 // clipLength is the most frames of a clip, unless the burn-in needs more.
 const clipLength = 10
@@ -57,8 +45,8 @@ const clipLength = 10
 //  2. Clips, if the model has a [Finder]: all the parts together, on runs of up to ten frames.
 //  3. Motion, if it has one: that alone, on the tracks that the other parts find.
 //
-// Each maximises the bound by nn.Train, so it stops when ctx ends and can resume. The first Fit of
-// a model measures its Levels. A later one, which fine-tunes the model, keeps them.
+// Each maximises the bound by nn.Train, so it stops when ctx ends and can resume. A stage whose parts are frozen
+// is left out. The first Fit of a model measures its Levels. A later one, which fine-tunes the model, keeps them.
 func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (report Report, err error) {
 	if err := m.Check(); err != nil {
 		return report, err
@@ -73,34 +61,45 @@ func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (report Report
 	if m.Motion != nil {
 		least++
 	}
-	length, err := shortest(data, least)
+	length, err := medianLength(data, least)
 	if err != nil {
 		return report, fmt.Errorf("training data: %w", err)
 	}
 	if s.Validation != nil {
-		other, err := shortest(s.Validation, least)
+		other, err := medianLength(s.Validation, least)
 		if err != nil {
 			return report, fmt.Errorf("validation data: %w", err)
 		}
 		length = min(length, other)
 	}
 
-	stages := []stage{{"scenes", 4, 1, 1, 1, &report.Scenes, func() (nn.Problem, error) {
-		return m.frameProblem(data, s.Validation, 1, func(g Graph, frames *op.Node) (bound, aside *op.Node) {
-			return op.LogSumExp(m.AIR.Infer(g, frames).LogWeights, -1), nil
-		}), nil
-	}}}
-	if m.Finder != nil {
-		stages = append(stages, stage{"clips", 4, 0.1, 0.5, 0.5, &report.Clips, func() (nn.Problem, error) {
+	var stages []stage
+	if trainable(m.AIR) {
+		stages = append(stages, stage{name: "scenes", time: 4, steps: 1, batch: 1, rate: 1, report: &report.Scenes, problem: func() (nn.Problem, error) {
+			return m.frameProblem(data, s.Validation, 1, func(g Graph, frames *op.Node) (bound, aside *op.Node) {
+				return op.LogSumExp(m.AIR.Infer(g, frames).LogWeights, -1), nil
+			}), nil
+		}})
+	}
+	if m.Finder != nil && trainable([]nn.Module{m.AIR, m.Finder, m.Rectifier}) {
+		stages = append(stages, stage{name: "clips", time: 4, steps: 0.1, batch: 0.5, rate: 0.5, report: &report.Clips, problem: func() (nn.Problem, error) {
 			return m.frameProblem(data, s.Validation, min(length, max(clipLength, least)), m.bound), nil
 		}})
 	}
-	if m.Motion != nil {
-		stages = append(stages, stage{"motion", 2, 1, 2, 1, &report.Motion, func() (nn.Problem, error) {
+	if trainable(m.Motion) {
+		stages = append(stages, stage{name: "motion", time: 1.5, preparation: 0.5, steps: 1, batch: 2, rate: 1.5, report: &report.Motion, problem: func() (nn.Problem, error) {
 			return m.motionProblem(ctx, data, s)
 		}})
 	}
-	return report, train(ctx, stages, s.Training)
+	if stages == nil {
+		return report, fmt.Errorf("%w: every part is frozen", ssm.ErrSettings)
+	}
+	err = train(ctx, m, stages, s.Training)
+	return report, err
+}
+
+func trainable(m nn.Module) bool {
+	return slices.ContainsFunc(nn.Params(m), func(p nn.NamedParam) bool { return p.Trainable() })
 }
 
 // frameProblem maximises a bound on clips of the given length, and beside it another, if there is one.
@@ -128,8 +127,7 @@ func (m *Model) frameProblem(data, validation Dataset, length int, bounds func(g
 
 func (m *Model) motionProblem(ctx context.Context, data Dataset, s Settings) (p nn.Problem, err error) {
 	p = nn.Problem{Model: m, Objective: m.motionLoss}
-	const least = 100
-	tracked := cmp.Or(s.Tracked, max(least, cmp.Or(s.Training.Steps/2, int(25*s.Training.Budget.Seconds()))))
+	tracked := s.tracked(m)
 	if p.Data, err = collect(ctx, m, data, tracked, s.Training.Runtime); err != nil {
 		return p, fmt.Errorf("training data: %w", err)
 	}
@@ -141,41 +139,14 @@ func (m *Model) motionProblem(ctx context.Context, data Dataset, s Settings) (p 
 	return p, nil
 }
 
-// train runs the stages, each with its part of the settings.
-func train(ctx context.Context, stages []stage, all nn.Settings) error {
-	var total, done float64
-	for _, st := range stages {
-		total += st.time
+// tracked returns how many excerpts to track. It must not depend on the clock, or a run could not resume.
+func (s Settings) tracked(m *Model) int {
+	// These hold for two objects in frames of 50×50 pixels, on two cores.
+	const perStep, perSecond, least = 0.5, 25, 100
+	n := cmp.Or(perStep*float64(s.Training.Steps), perSecond*s.Training.Budget.Seconds())
+	if s.Training.Budget > 0 {
+		n = min(n, perSecond*s.Training.Budget.Seconds())
+		n /= max(float64(m.Height*m.Width)/2500*square(float64(m.AIR.Objects)/2), 1)
 	}
-	scaled := func(n int, by float64) int { return int(math.Copysign(math.Ceil(math.Abs(float64(n))*by), float64(n))) }
-	stepped := false
-	for i, st := range stages {
-		started := time.Now()
-		p, err := st.problem()
-		if err != nil {
-			return err
-		}
-		s := all
-		s.Steps, s.BatchSize = scaled(all.Steps, st.steps), scaled(cmp.Or(all.BatchSize, nn.DefaultBatchSize), st.batch)
-		s.Rate, s.Clip = cmp.Or(all.Rate, 0.002)*st.rate, cmp.Or(all.Clip, 100)
-		if s.Budget = time.Duration(float64(all.Budget) * st.time / total); s.Budget > 0 {
-			s.Budget = max(s.Budget-time.Since(started), s.Budget/2)
-		}
-		if extension := filepath.Ext(s.Checkpoint); s.Checkpoint != "" && i < len(stages)-1 {
-			s.Checkpoint = strings.TrimSuffix(s.Checkpoint, extension) + "." + st.name + extension
-		}
-		// What a later stage has stored is out of date once an earlier one has moved.
-		s.Resume = all.Resume && !stepped
-		s.Callback = func(p nn.Progress) {
-			if stepped = true; all.Callback != nil {
-				p.Fraction = (done + p.Fraction*st.time) / total
-				all.Callback(p)
-			}
-		}
-		if *st.report, err = nn.Train(ctx, p, s); err != nil {
-			return fmt.Errorf("training on %s: %w", st.name, err)
-		}
-		done += st.time
-	}
-	return nil
+	return cmp.Or(s.Tracked, max(int(n), least))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -113,10 +114,55 @@ func TestResumesFromEachStage(t *testing.T) {
 			t.Errorf("the run took %d more steps, want %d, and must end as an unbroken one does; error %v", taken, left, err)
 		}
 	}
+
+	// A longer run is stopped at the end of each stage, when the later ones' files are of the shorter run.
 	s.Training.Steps = 14
-	if _, taken, err := run(-1); err != nil || taken != 2+2+14 {
-		t.Errorf("a longer run took %d more steps; error %v", taken, err)
+	for _, steps := range []int{2, 2} {
+		if _, taken, err := run(steps); !errors.Is(err, context.Canceled) || taken != steps {
+			t.Fatalf("an interrupted longer run took %d steps, and returned %v", taken, err)
+		}
 	}
+	longer, taken, err := run(-1)
+	if err != nil || taken != 14 {
+		t.Fatalf("its motion took %d steps; error %v", taken, err)
+	}
+	for _, file := range ok(filepath.Glob(strings.TrimSuffix(s.Training.Checkpoint, "npz") + "*.npz"))(t) {
+		noError(t, os.Remove(file))
+	}
+	if m, taken, err := run(-1); err != nil || taken != 0 || nn.Fingerprint(m) != nn.Fingerprint(longer) {
+		t.Errorf("with the finished model alone, a run took %d steps; error %v", taken, err)
+	}
+}
+
+func TestFrozenPartsAreLeftOut(t *testing.T) {
+	videos, m := ok(shapes(moving.Config{Videos: 20, Frames: 6}))(t), ok(tracking.New(small(tracking.FINDMOT)))(t)
+	nn.Freeze(m.Motion)
+	if r := ok(tracking.Fit(t.Context(), m, videos, brief()))(t); r.Clips.Steps == 0 || r.Motion.Steps > 0 {
+		t.Errorf("with a frozen motion, the last stages took %d and %d steps", r.Clips.Steps, r.Motion.Steps)
+	}
+	nn.Freeze(m)
+	if _, err := tracking.Fit(t.Context(), m, videos, brief()); !errors.Is(err, ssm.ErrSettings) {
+		t.Errorf("with all frozen: %v", err)
+	}
+	m.Motion = tracking.NewMOT(3, height, width, size)
+	if r := ok(tracking.Fit(t.Context(), m, videos, brief()))(t); r.Scenes.Steps+r.Clips.Steps > 0 || r.Motion.Steps == 0 {
+		t.Errorf("with a new motion, the stages took %d, %d and %d steps", r.Scenes.Steps, r.Clips.Steps, r.Motion.Steps)
+	}
+}
+
+func TestLevelsIgnoreADeadPixelAndEmptyVideos(t *testing.T) {
+	var videos tracking.Videos
+	src := sampling.NewStream(1)
+	for i := range 20 {
+		video := pair(t, 1)
+		frame := video[0].(*mat.Dense)
+		frame.Apply(func(_, _ int, v float64) float64 { return 0.6 + 0.3*v*float64(i/19) + 0.003*src.NormFloat64() }, frame)
+		frame.Set(0, 0, 0)
+		videos = append(videos, video)
+	}
+	m := ok(tracking.New(small(tracking.AIROnly)))(t)
+	ok(tracking.Fit(t.Context(), m, videos, brief()))(t)
+	near(t, "the levels", m.Levels.Values(), []float64{0.6, 0.3}, 0.01)
 }
 
 // inUnits returns the videos as dark objects on a light background, from 255 down to 55.
@@ -147,10 +193,11 @@ func TestUnitsDoNotMatter(t *testing.T) {
 func TestFitSkipsMissingFramesAndTakesAnyLengths(t *testing.T) {
 	long := pair(t, 30)
 	long[2], long[9] = nil, nil
-	short := pair(t, 5)
+	short, gappy := pair(t, 5), pair(t, 20)
+	gappy[6], gappy[13] = nil, nil
 	s := brief()
-	s.Validation = tracking.Videos{short}
-	if report := ok(tracking.Fit(t.Context(), ok(tracking.New(small(tracking.VTSSI)))(t), tracking.Videos{long, short}, s))(t); report.Motion.Steps != s.Training.Steps {
+	s.Validation = tracking.Videos{short, long}
+	if report := ok(tracking.Fit(t.Context(), ok(tracking.New(small(tracking.VTSSI)))(t), tracking.Videos{long, short, gappy}, s))(t); report.Motion.Steps != s.Training.Steps {
 		t.Errorf("the motion took %d steps", report.Motion.Steps)
 	}
 }

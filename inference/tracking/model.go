@@ -98,7 +98,7 @@ func New(c Config) (*Model, error) {
 		Decoder:   nn.NewMLP(nn.In{c.Description}, nn.ReLU, (c.Hidden+1)/2, c.Hidden, glimpse*glimpse),
 	}}
 	if c.Variant != AIROnly {
-		m.Finder = FIND{Side: int(math.Round(1.1 * c.Size)), Noise: noise, Reach: c.Size / 3, Jump: area / 10}
+		m.Finder = FIND{Side: int(math.Round(1.1 * c.Size)), Noise: noise, Reach: 2 * m.pace(), Jump: area / 10}
 	}
 	if c.Variant == VTSSI || c.Variant == RECTFIND {
 		m.Rectifier = BestOf{K: c.BurnIn, Rounds: 2}
@@ -115,10 +115,17 @@ func New(c Config) (*Model, error) {
 // Load reads a model that nn.Save or [Fit] wrote.
 func Load(path string) (*Model, error) { return nn.Load[*Model](path) }
 
-// Check returns an error if a part is missing or a number is out of range.
+// Check returns an error if a part is missing or a number is out of range. It asks each part that has such a method.
 func (m *Model) Check() error {
 	if m == nil || m.AIR == nil || m.AIR.Localiser == nil || m.AIR.Encoder == nil || m.AIR.Decoder == nil || m.Levels == nil || len(m.Levels.Values()) != 2 {
 		return fmt.Errorf("%w: a model needs its levels, and an AIR with a localiser, an encoder and a decoder; start from New", ssm.ErrSettings)
+	}
+	for _, part := range []nn.Module{m.AIR.Localiser, m.Finder, m.Rectifier, m.Motion} {
+		if checked, ok := part.(interface{ Check() error }); ok {
+			if err := checked.Check(); err != nil {
+				return err
+			}
+		}
 	}
 	switch a := m.AIR; {
 	case min(m.Height, m.Width) < 1 || max(m.Height, m.Width) > MaxSide:

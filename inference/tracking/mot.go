@@ -1,9 +1,12 @@
 package tracking
 
 import (
+	"fmt"
+
 	"github.com/latent/latent/nn"
 	"github.com/latent/latent/nn/dist"
 	"github.com/latent/latent/nn/op"
+	"github.com/latent/latent/ssm"
 )
 
 // Motion is a Markov model of how one object moves, with its posterior (section 5.2.3).
@@ -47,16 +50,16 @@ type MOT struct {
 // of about the given size in frames of height×width pixels.
 func NewMOT(frames, height, width int, size float64) *MOT {
 	const motion, hidden = 12, 96
+	// The tanh bounds the outputs, so that no rollout can grow faster than a polynomial.
 	network := func(in nn.In, out int) nn.Layer {
-		net := nn.NewMLP(in, nn.ReLU, hidden, hidden, out)
-		net.Layers[2].Zero()
-		return net
+		return nn.Sequential{nn.NewMLP(in, nn.ReLU, hidden, hidden), nn.Tanh, nn.NewLinear(nn.In{hidden}, out).Zero()}
 	}
+	read := nn.In{2, 2 * (frames - 1), 4}
 	return &MOT{
 		Frames: frames, Width: motion,
 		Middle: [2]float64{float64(width) / 2, float64(height) / 2}, Length: float64(max(height, width)) / 10, Speed: size / 10,
 		Transition: network(nn.In{2, motion}, 3*motion+4),
-		Reader:     nn.Sum{network(nn.In{2, 2 * (frames - 1), 4}, 2*motion), nn.Scaled{Layer: nn.NewLinear(nn.In{2, 2 * (frames - 1), 4}, 2*motion), Factor: 0.5}},
+		Reader:     nn.Sum{network(read, 2*motion), nn.Scaled{Layer: nn.NewLinear(read, 2*motion), Factor: 0.5}},
 		Trust:      nn.NewLinear(nn.In{2}, motion).Zero(),
 	}
 }
@@ -74,6 +77,14 @@ func motStateOf(n op.Nodes) motState { return motState{n[0], n[1], n[2], n[3]} }
 
 func (s motState) pushed(position *op.Node) *op.Node {
 	return op.Concat(-1, op.Slice(s.recent, -1, 2, op.Dim(s.recent, -1)), position)
+}
+
+// Check returns an error if a network is missing or a number is out of range.
+func (mot *MOT) Check() error {
+	if mot == nil || mot.Transition == nil || mot.Reader == nil || mot.Trust == nil || mot.Frames < 2 || mot.Width < 2 || !(mot.Length > 0 && mot.Speed > 0) {
+		return fmt.Errorf("%w: a MOT needs its networks, two frames, a width of two and positive units; start from NewMOT", ssm.ErrSettings)
+	}
+	return nil
 }
 
 // BurnIn implements [Motion].

@@ -189,8 +189,8 @@ func (fixed) Find(g tracking.Graph, prepared op.Nodes, _, _ *op.Node) dist.Norma
 	return dist.Normal{Loc: g.Full(12, prepared[0].Shape()...), Scale: g.Full(0.8, prepared[0].Shape()...)}
 }
 
-// If an object covers the frame with ink whatever its variables, the bound of an inked video
-// is that count's prior and likelihood, less a sum of Gaussian divergences.
+// If an object covers the frame with ink whatever its variables, the bound of a video that is
+// two thirds ink is that count's prior and likelihood, less a sum of Gaussian divergences.
 func TestBoundAgainstClosedForm(t *testing.T) {
 	const frames, draws, contrast = 3, 1000, 5.0
 	for _, variant := range []tracking.Variant{tracking.AIROnly, tracking.FINDOnly} {
@@ -205,7 +205,7 @@ func TestBoundAgainstClosedForm(t *testing.T) {
 			return normalKL(12, scale, width/2.0, width/4.0) + normalKL(12, scale, height/2.0, height/4.0)
 		}
 		object := -a.Cost - math.Log1p(math.Exp(-a.Cost)) - 2*normalKL(0, 0.04, 0, a.SizeSpread) - float64(c.Description)*normalKL(0, 0.3, 0, 1)
-		want := -frames * height * width * math.Log(contrast*a.Noise*math.Sqrt(2*math.Pi))
+		want := -frames * height * width * (math.Log(contrast*a.Noise*math.Sqrt(2*math.Pi)) + 0.5/(3*a.Noise*a.Noise))
 		if variant == tracking.AIROnly {
 			want += frames * (object - first(2))
 		} else {
@@ -214,7 +214,7 @@ func TestBoundAgainstClosedForm(t *testing.T) {
 			want += object - first(0.8) - 2*(frames-1)*normalKL(0.8, 0.8, 0, a.Size/6)
 		}
 		tracker, src := ok(tracking.NewTracker(m, nn.Runtime{Float64: true}))(t), sampling.NewStream(1)
-		video := slices.Repeat(tracking.Matrices{mat.NewDense(height, width, slices.Repeat([]float64{1 + contrast}, height*width))}, frames)
+		video := slices.Repeat(tracking.Matrices{mat.NewDense(height, width, slices.Repeat([]float64{1 + contrast, 1 + contrast, 1}, height*width/3))}, frames)
 		bounds := make([]float64, draws)
 		for i := range bounds {
 			bounds[i] = ok(tracker.Bound(video, src))(t)

@@ -13,12 +13,10 @@ import (
 	"github.com/latent/latent/ssm"
 )
 
-// The motion is rehearsed on the finder's tracks, without the frames: a step then costs a hundredth.
+// The motion is rehearsed on the finder's tracks, without the frames: a track then costs a hundredth of a clip.
 const (
 	// horizon is the number of frames after its burn-in on which a motion is trained.
 	horizon = 15
-	// longestTrack is the most frames of a video that are tracked for it.
-	longestTrack = 200
 	// blindShare is the weight of the bound whose posterior sees nothing after the burn-in.
 	blindShare = 0.1
 )
@@ -29,7 +27,7 @@ type sighted struct {
 	outline      []float64
 }
 
-// sightings gives nn.Train a random part of each track, padded to the given number of frames.
+// sightings gives nn.Train the tracks, padded to the given number of frames.
 type sightings struct {
 	tracks []sighted
 	frames int
@@ -39,20 +37,19 @@ const foundName, scaleName, outlineName, seenName = "found", "scale", "outline",
 
 func (s sightings) Len() int { return len(s.tracks) }
 
-func (s sightings) Load(b *nn.Batch, examples []int, src *sampling.Stream) error {
+func (s sightings) Load(b *nn.Batch, examples []int, _ *sampling.Stream) error {
 	n := len(examples)
 	found, scale := b.Add(foundName, s.frames, n, 2), b.Add(scaleName, s.frames, n, 2)
 	outline, seen := b.Add(outlineName, n, 4), b.Add(seenName, s.frames, n)
 	for slot, i := range examples {
 		track := s.tracks[i]
 		length := len(track.found) / 2
-		start := src.IntN(max(length-s.frames, 0) + 1)
 		copy(outline[4*slot:], track.outline)
 		for t := range s.frames {
-			from, to := 2*min(start+t, length-1), t*n+slot
+			from, to := 2*min(t, length-1), t*n+slot
 			copy(found[2*to:][:2], track.found[from:])
 			copy(scale[2*to:][:2], track.scale[from:])
-			if start+t < length {
+			if t < length {
 				seen[to] = 1
 			}
 		}
@@ -60,30 +57,55 @@ func (s sightings) Load(b *nn.Batch, examples []int, src *sampling.Stream) error
 	return nil
 }
 
-// collect tracks the first videos of a data set.
-func collect(ctx context.Context, m *Model, data Dataset, videos int, r nn.Runtime) (sightings, error) {
-	t, err := NewTracker(m, nn.Runtime{Float64: r.Float64, Workers: 1})
+// excerpt is where a run of frames starts.
+type excerpt struct{ video, start int }
+
+// excerpts returns at most n runs of the given length, or whole videos that are shorter, spread evenly over the data.
+func excerpts(data Dataset, length, n int) (chosen []excerpt) {
+	starts, total := make([]int, data.Len()), 0
+	for i := range starts {
+		starts[i] = max(data.Video(i).Len()-length+1, 1)
+		total += starts[i]
+	}
+	n = min(n, total)
+	for k, video, passed := 0, 0, 0; k < n; k++ {
+		at := int(float64(k) * float64(total) / float64(n))
+		for ; at >= passed+starts[video]; video++ {
+			passed += starts[video]
+		}
+		chosen = append(chosen, excerpt{video, at - passed})
+	}
+	return chosen
+}
+
+// collect tracks at most n excerpts of the data.
+func collect(ctx context.Context, m *Model, data Dataset, n int, r nn.Runtime) (sightings, error) {
+	finder, burnIn := *m, m.Motion.BurnIn()
+	finder.Motion = nil
+	t, err := NewTracker(&finder, nn.Runtime{Float64: r.Float64, Workers: 1})
 	if err != nil {
 		return sightings{}, err
 	}
-	byVideo := make([][]sighted, min(videos, data.Len()))
-	err = parallel.For(parallel.Workers(r.Workers, len(byVideo)), len(byVideo), func(_, i int) (err error) {
-		if byVideo[i], err = t.sight(data.Video(i)); err != nil {
-			return fmt.Errorf("video %d: %w", i, err)
+	chosen := excerpts(data, burnIn+horizon, n)
+	found := make([][]sighted, len(chosen))
+	err = parallel.For(parallel.Workers(r.Workers, len(chosen)), len(chosen), func(_, i int) (err error) {
+		if found[i], err = t.sight(data.Video(chosen[i].video), chosen[i].start, burnIn); err != nil {
+			return fmt.Errorf("video %d: %w", chosen[i].video, err)
 		}
 		return ctx.Err()
 	})
-	s := sightings{slices.Concat(byVideo...), m.Motion.BurnIn() + horizon}
+	s := sightings{slices.Concat(found...), burnIn + horizon}
 	if err == nil && s.Len() == 0 {
 		err = fmt.Errorf("%w: the model tracks no object past the burn-in, so it cannot learn motion; train for longer, or check Size", ssm.ErrData)
 	}
 	return s, err
 }
 
-// sight returns the objects' tracks in the first run of frames that outlasts the burn-in.
-func (t *Tracker) sight(v Video) (tracks []sighted, err error) {
-	f, burnIn := t.NewFilter(), t.model.BurnIn()
-	for i, run := 0, 0; i < v.Len() && run < longestTrack && (!f.started || f.count > 0); i++ {
+// sight returns the objects' tracks in an excerpt: those of its first run of frames that outlasts a motion's burn-in.
+func (t *Tracker) sight(v Video, start, burnIn int) (tracks []sighted, err error) {
+	f, run := t.NewFilter(), 0
+	for i := start; i < min(start+burnIn+horizon, v.Len()) && (!f.started || f.count > 0); i++ {
+		f.frames = i
 		settled, err := f.observe(v, i)
 		if err != nil {
 			return nil, err
@@ -107,12 +129,16 @@ func (t *Tracker) sight(v Video) (tracks []sighted, err error) {
 			track.outline = f.state[outlineTensor][j%f.count*4:][:4]
 		}
 	}
-	return slices.DeleteFunc(tracks, func(s sighted) bool { return len(s.found) <= 2*burnIn }), nil
+	if run <= burnIn {
+		return nil, nil
+	}
+	return tracks, nil
 }
 
-// motionLoss is the negative of the bound, with the finder's account of the likelihood in place of the frames'.
+// motionLoss is the negative of the bound, with the finder's account of the likelihood, which is
+// not normalised, in place of the frames'.
 //
-// It is a mean of that bound under two posteriors, and so a bound too. One is the
+// It is the mean of that bound under two posteriors. One is the
 // model's, which follows the frames. The other is blind after the burn-in, where it
 // equals the transition. Without it only single steps would be trained, and forecasts would drift.
 func (m *Model) motionLoss(graph *nn.Graph) nn.Loss {

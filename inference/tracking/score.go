@@ -3,6 +3,7 @@ package tracking
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
@@ -20,9 +21,9 @@ type Score struct {
 }
 
 // Add adds a video. Its objects are matched to the true ones so that the distances between their
-// centres have the least sum over the first frames: those that the tracker saw before it predicted.
-// An object too many is measured against the true one that was nearest there.
-// One too few shows in the count alone.
+// centres have the least sum over the first frames that are not nil: those that the tracker saw before it
+// predicted. An object too many is measured against the true one that was nearest there, if there
+// is any. One too few shows in the count alone.
 func (s *Score) Add(tracks, truth Tracks, first int) error {
 	if len(tracks) != len(truth) || first < 1 || first > len(tracks) {
 		return fmt.Errorf("%w: tracks of %d frames, true ones of %d, matched on the first %d", ssm.ErrShape, len(tracks), len(truth), first)
@@ -33,7 +34,8 @@ func (s *Score) Add(tracks, truth Tracks, first int) error {
 			return fmt.Errorf("%w: frame %d: the true count must be constant, and no count above %d", ssm.ErrShape, t, MaxObjects)
 		}
 	}
-	partners := match(tracks[:first], truth, objects)
+	unknown := max(slices.IndexFunc(tracks, func(boxes []Box) bool { return boxes != nil }), 0)
+	partners := match(tracks[:min(unknown+first, len(tracks))], truth, objects)
 	right, distances := 0.0, make([][2]float64, len(tracks))
 	for t, boxes := range tracks {
 		if boxes != nil && len(boxes) == len(truth[t]) {

@@ -32,6 +32,7 @@ func TestScore(t *testing.T) {
 		"one to one":       {along([]float64{1, 2}, []float64{1, 2}), 1, (1 + 8 + 0 + 9) / 4.0},
 		"one too few":      {along([]float64{9}, []float64{9}), 0, 1.5},
 		"one too many":     {along([]float64{0, 7, 10}, []float64{1, 8, 11}), 0, 1},
+		"a late start":     {append(tracking.Tracks{nil}, along([]float64{11, 2})...), 0.5, 0.5},
 		"a changing count": {along([]float64{10}, []float64{11, 3}), 0.5, 2.0 / 3},
 	} {
 		var s tracking.Score

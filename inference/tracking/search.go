@@ -188,7 +188,7 @@ func (s *search) respond(i int) cell {
 // widths, and returns the value of the placing there. On the grid, rounding would outweigh
 // the difference between two objects that look alike.
 func (s *search) refine(dst []float64) (value float64) {
-	flattest := square(s.Noise/s.Reach)
+	flattest := square(s.Noise / s.Reach)
 	for i, c := range s.now {
 		score := func(dx, dy int) float64 {
 			beside := s.nearest(float64(c.x+dx), float64(c.y+dy))

@@ -52,7 +52,8 @@ const framesName, positionsName = "frames", "positions"
 
 func tensorName(i int) string { return "state" + strconv.Itoa(i) }
 
-// NewTracker returns a tracker for a trained model.
+// NewTracker returns a tracker for a trained model. The model may be trained further,
+// but the other fields of its parts must not change while the tracker is in use.
 func NewTracker(m *Model, r nn.Runtime) (t *Tracker, err error) {
 	if err := m.Check(); err != nil {
 		return nil, err
@@ -61,6 +62,7 @@ func NewTracker(m *Model, r nn.Runtime) (t *Tracker, err error) {
 		return nil, fmt.Errorf("%w: the model is not trained", ssm.ErrSettings)
 	}
 	t = &Tracker{model: *m, reader: m.reader(), fingerprint: nn.Fingerprint(m)}
+	t.model.AIR = new(*m.AIR)
 	if t.begin, err = nn.NewFunc(m, r, t.buildBegin); err != nil {
 		return nil, err
 	}
@@ -133,7 +135,7 @@ func (t *Tracker) buildStep(graph *nn.Graph) op.Nodes {
 		}
 	case m.Motion != nil:
 		motion = m.Motion.Predict(g, motion)
-		next = past.to(motion[0], m.AIR.Size/2)
+		next = m.extend(past, motion[0])
 	default:
 		next = trail{past.guess(), past.step}
 	}
@@ -150,8 +152,13 @@ func (t *Tracker) buildDraw(g *nn.Graph) op.Nodes {
 	return op.Nodes{op.Affine(ink, t.reader.contrast, t.reader.background)}
 }
 
+var errNilVideo = fmt.Errorf("%w: the video is nil", ssm.ErrData)
+
 // Track returns the objects' boxes in each frame of a video. It is a loop over [Filter.Observe].
 func (t *Tracker) Track(ctx context.Context, v Video) (Tracks, error) {
+	if v == nil {
+		return nil, errNilVideo
+	}
 	f, tracks := t.NewFilter(), make(Tracks, 0, v.Len())
 	for i := range v.Len() {
 		if err := ctx.Err(); err != nil {
@@ -175,6 +182,9 @@ const maxBoundPixels = 1 << 24
 // Bound returns a one-sample estimate of the evidence lower bound of a video, in nats and in the
 // data's units. The video has no missing frames, and at most 2²⁴ pixels in all.
 func (t *Tracker) Bound(v Video, src *sampling.Stream) (bound float64, err error) {
+	if v == nil {
+		return 0, errNilVideo
+	}
 	frames, pixels := v.Len(), t.reader.pixels()
 	if frames < t.model.BurnIn() || frames > maxBoundPixels/pixels {
 		return 0, fmt.Errorf("%w: a video of %d frames, want %d to %d", ssm.ErrData, frames, t.model.BurnIn(), maxBoundPixels/pixels)

@@ -123,24 +123,37 @@ func (r reader) read(dst []float64, v Video, t int) (seen bool, err error) {
 	// In two steps the background comes out as exactly zero, which the search skips.
 	floats.AddConst(-r.background, dst)
 	floats.Scale(1/r.contrast, dst)
-	// A frame that is far from 0 to 1 on the whole would give boxes that mean nothing.
-	if meanSquare := kernel.Dot(dst, dst) / float64(len(dst)); meanSquare > 1.2 {
+	if !plausible(dst) {
 		return false, fmt.Errorf("%w: the frame is not in the units of the training data, whose background is %.4g and whose objects reach %.4g",
 			ssm.ErrData, r.background, r.background+r.contrast)
 	}
 	return true, nil
 }
 
+// plausible reports whether a quarter of a frame is background, and the rest not far
+// past full ink. One that is inverted or otherwise scaled would give boxes that mean nothing.
+func plausible(frame []float64) bool {
+	const faint, greatestMeanSquare = 0.18, 1.2
+	wanted := len(frame) / 4
+	for i := 0; i < len(frame) && wanted > 0; i++ {
+		if math.Abs(frame[i]) < faint {
+			wanted--
+		}
+	}
+	return wanted == 0 && kernel.Dot(frame, frame) < greatestMeanSquare*float64(len(frame))
+}
+
 // measure sets the model's levels from a sample of the frames, unless it has them. The background is
-// the median pixel. Full ink is as far from it as the boldest pixel of a bold frame, be that lighter or darker.
+// the median pixel. Full ink is as far from it as the bold pixels of a bold frame, be those lighter or
+// darker. The very boldest are left out, since they may be faults of the sensor.
 func (m *Model) measure(data Dataset) error {
-	const sampled, bold = 256, 0.9
+	const sampled, bold = 256, 0.98
 	if m.Levels.Values()[1] != 0 {
 		return nil
 	}
 	r := reader{m.Height, m.Width, 0, 0}
 	var medians, depths, greatest []float64
-	frame := make([]float64, r.pixels())
+	frame, skipped := make([]float64, r.pixels()), min(int(square(m.AIR.Size)/32), r.pixels()/4)
 	for k := range sampled {
 		i := k * data.Len() / sampled
 		v := data.Video(i)
@@ -150,7 +163,7 @@ func (m *Model) measure(data Dataset) error {
 		}
 		if seen {
 			slices.Sort(frame)
-			medians, depths, greatest = append(medians, frame[len(frame)/2]), append(depths, -frame[0]), append(greatest, frame[len(frame)-1])
+			medians, depths, greatest = append(medians, frame[len(frame)/2]), append(depths, -frame[skipped]), append(greatest, frame[len(frame)-1-skipped])
 		}
 	}
 	if medians == nil {
@@ -166,7 +179,7 @@ func (m *Model) measure(data Dataset) error {
 		contrast = -darker
 	}
 	if contrast == 0 {
-		return fmt.Errorf("%w: nine frames in ten or more are blank", ssm.ErrData)
+		return fmt.Errorf("%w: nearly all the frames are blank, or hold far less than an object of the model's Size", ssm.ErrData)
 	}
 	return m.Levels.Set([]float64{background, contrast})
 }
