@@ -3,6 +3,7 @@ package kalman
 import (
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/latent/latent/internal/archive"
@@ -101,7 +102,8 @@ func (f *Filter) stored() (storedFilter, []archive.Array) {
 	var c codec
 	c.step("", f.now(), &f.residual, f)
 	c.values("reach", f.reach(), len(f.reach()))
-	return storedFilter{f.identity(), f.index, f.waiting, f.LogLik()}, c.written
+	// Wild observations can overflow the sum, and JSON has no infinity.
+	return storedFilter{f.identity(), f.index, f.waiting, max(f.LogLik(), -math.MaxFloat64)}, c.written
 }
 
 // load restores the filter, unless c has met damage or meets it now.
