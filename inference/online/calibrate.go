@@ -7,25 +7,36 @@ import (
 	"slices"
 	"strconv"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/latent/latent/internal/parallel"
 	"github.com/latent/latent/ssm"
 )
 
-// Calibration decides which readings raise an alarm. Store it as JSON beside its model.
+// Calibration is what [Monitor.Judge] needs to raise alarms. Store it as JSON beside its model.
 type Calibration struct {
+	// Rate is the share of normal readings that may raise an alarm.
+	Rate float64
 	// Threshold is that of a complete reading.
 	Threshold float64
 	// Shares holds how much each column adds to the mean surprise of the others.
 	Shares []float64
 }
 
-// Alarm reports whether the observation x, with its surprise, is above the threshold.
+// Above reports whether the observation x, with its surprise, is above the threshold.
 // It credits x with the shares of its missing entries, so that the answer does not
 // depend on their units. It panics unless x has an entry for each share.
-func (c Calibration) Alarm(x []float64, surprise float64) bool {
+// Unlike [Monitor.Judge], it makes no allowance for a gap before x.
+func (c Calibration) Above(x []float64, surprise float64) bool {
 	return c.completed(x, surprise) > c.Threshold
+}
+
+func (c Calibration) check(d ssm.Dims) error {
+	if len(c.Shares) != d.Obs || math.IsNaN(c.Threshold+floats.Sum(c.Shares)) {
+		return fmt.Errorf("%w: the calibration is not one of a model with %d columns", ssm.ErrSettings, d.Obs)
+	}
+	return checkRate(c.Rate)
 }
 
 func (c Calibration) completed(x []float64, surprise float64) float64 {
@@ -41,8 +52,8 @@ func (c Calibration) completed(x []float64, surprise float64) float64 {
 }
 
 // Calibrate returns the calibration under which about the given share of normal readings
-// raise an alarm, by [Threshold]. The sequences must be normal data that the model was not
-// trained on. Readings with more missing entries than those have raise fewer alarms.
+// are above the threshold, by [Threshold]. The sequences must be normal data that the model
+// was not trained on. Readings with more missing entries than those have raise fewer alarms.
 //
 // It filters the data on all cores: once and, if there are several columns, once without each.
 func Calibrate(ctx context.Context, model ssm.Model, normal []ssm.Sequence, rate float64, s Settings) (Calibration, error) {
@@ -57,7 +68,7 @@ func Calibrate(ctx context.Context, model ssm.Model, normal []ssm.Sequence, rate
 	if err != nil {
 		return Calibration{}, err
 	}
-	c := Calibration{Shares: make([]float64, f.dims.Obs)}
+	c := Calibration{Rate: rate, Shares: make([]float64, f.dims.Obs)}
 	for j := 0; len(c.Shares) > 1 && j < len(c.Shares); j++ {
 		others, err := scoreWithout(ctx, model, normal, j, s)
 		if err == nil {

@@ -4,8 +4,7 @@
 // filter for each stream, and all of them share one model:
 //
 //	monitor, err := online.NewMonitor(model, online.MonitorSettings{})
-//	surprise, err := monitor.Observe("pump 7", online.Reading{Step: minute, X: x})
-//	alarm := calibration.Alarm(x, surprise)
+//	verdict, err := monitor.Judge(calibration, "pump 7", online.Reading{Step: minute, X: x})
 //
 // Call it from any goroutine. Readings carry the number of their step, so the monitor
 // bridges gaps, and refuses what is late or repeated with [ErrLate].
@@ -15,6 +14,7 @@
 // Surprises depend on the model and on the data's units, so no threshold suits all.
 // [Calibrate] finds one from normal data that the model was not trained on, and the
 // rate of false alarms that you can bear. [Threshold] does so from surprises at hand.
+// [Monitor.Judge] raises the alarms, and [Monitor.Observe] gives the surprise alone.
 //
 // # Restarts
 //

@@ -53,8 +53,10 @@ func (s Settings) SeedOf(key string) uint64 {
 // at step 0, so observe first and predict afterwards. It belongs to one goroutine,
 // and starts no other. After an error it is as it was.
 type Filter struct {
-	dims ssm.Dims
-	core interface {
+	model ssm.Model
+	dims  ssm.Dims
+	seed  uint64
+	core  interface {
 		PredictFor(duration float64, u []float64) error
 		Step() int
 		Save(w io.Writer) error
@@ -71,7 +73,7 @@ func NewFilter(model ssm.Model, key string, s Settings) (*Filter, error) {
 	if model == nil || isLinear && linear == nil {
 		return nil, fmt.Errorf("%w: there is no model", ssm.ErrSettings)
 	}
-	f := &Filter{dims: model.Dims()}
+	f := &Filter{model: model, dims: model.Dims(), seed: s.SeedOf(key)}
 	var err error
 	method, isKalman := map[Method]kalman.Method{Extended: kalman.Extended, Unscented: kalman.Unscented}[s.Method]
 	switch {
@@ -83,7 +85,7 @@ func NewFilter(model ssm.Model, key string, s Settings) (*Filter, error) {
 		f.gaussian, err = kalman.NewFilter(gaussian, kalman.Settings{Method: method})
 		f.core = f.gaussian
 	case s.Method == Automatic || s.Method == Particle:
-		f.sampled, err = particle.NewFilter(model, particle.Settings{Particles: s.Particles, Seed: s.SeedOf(key), Workers: 1})
+		f.sampled, err = particle.NewFilter(model, particle.Settings{Particles: s.Particles, Seed: f.seed, Workers: 1})
 		f.core = f.sampled
 	default:
 		err = fmt.Errorf("%w: there is no method %d", ssm.ErrSettings, s.Method)
@@ -101,10 +103,15 @@ func NewFilter(model ssm.Model, key string, s Settings) (*Filter, error) {
 // So that comparing with a threshold gives the right answer, the surprise is -Inf if
 // every entry is missing, and +Inf if x is impossible. The belief then ignores x.
 func (f *Filter) Observe(x []float64, u ...float64) (surprise float64, err error) {
+	surprise, _, err = f.observe(x, u)
+	return surprise, err
+}
+
+// observe also returns the update of a Kalman filter.
+func (f *Filter) observe(x, u []float64) (surprise float64, exact kalman.Update, err error) {
 	if f.gaussian != nil {
-		var update kalman.Update
-		update, err = f.gaussian.Observe(x, u...)
-		surprise = -update.LogLik
+		exact, err = f.gaussian.Observe(x, u...)
+		surprise = -exact.LogLik
 	} else {
 		var update particle.Update
 		update, err = f.sampled.Observe(x, u...)
@@ -112,21 +119,21 @@ func (f *Filter) Observe(x []float64, u ...float64) (surprise float64, err error
 	}
 	switch {
 	case errors.Is(err, kalman.ErrImpossible) || errors.Is(err, sampling.ErrZeroWeights):
-		return math.Inf(1), nil
+		return math.Inf(1), exact, nil
 	case err != nil:
-		return 0, err
+		return 0, exact, err
 	case !slices.ContainsFunc(x, func(v float64) bool { return !math.IsNaN(v) }):
-		return math.Inf(-1), nil
+		return math.Inf(-1), exact, nil
 	}
-	return surprise, nil
+	return surprise, exact, nil
 }
 
-// observeAt is Observe with the control of any model.
-func (f *Filter) observeAt(x, u []float64) (float64, error) {
+// fedThrough returns what Observe takes of a step's control.
+func (f *Filter) fedThrough(u []float64) []float64 {
 	if !f.dims.Feedthrough {
-		u = nil
+		return nil
 	}
-	return f.Observe(x, u...)
+	return u
 }
 
 // Predict moves the belief to the next step, with the control u.
@@ -203,7 +210,7 @@ func (f *Filter) Run(ctx context.Context, seq ssm.Sequence, after func(t int)) (
 			err = f.PredictFor(left.Duration, left.Control)
 		}
 		if err == nil {
-			surprises[t], err = f.observeAt(seq.X.RawRowView(t), seq.Step(t).Control)
+			surprises[t], err = f.Observe(seq.X.RawRowView(t), f.fedThrough(seq.Step(t).Control)...)
 		}
 		if err != nil {
 			return nil, err

@@ -17,9 +17,9 @@ import (
 var (
 	// ErrLate is a reading of a step that the stream has taken or passed.
 	ErrLate = fmt.Errorf("%w: the reading is late or repeated", ssm.ErrData)
-	// ErrGap is a reading more than [MonitorSettings.MaxGap] steps from its stream,
-	// ahead or behind. Either its time is wrong, or the stream should start afresh
-	// by [Monitor.Forget].
+	// ErrGap is a reading more than [MonitorSettings.MaxGap] steps ahead of its stream,
+	// or before the stream began. Either its time is wrong, or the stream should start
+	// afresh by [Monitor.Forget].
 	ErrGap = fmt.Errorf("%w: the reading is far from the one before", ssm.ErrData)
 	// ErrNoStream is a key that has had no reading.
 	ErrNoStream = fmt.Errorf("%w: there is no such stream", ssm.ErrData)
@@ -100,14 +100,36 @@ func NewMonitor(model ssm.Model, s MonitorSettings) (*Monitor, error) {
 // nothing. If the model fails on it, the stream has moved to its step, and still
 // takes a reading there.
 func (m *Monitor) Observe(key string, r Reading) (surprise float64, err error) {
+	err = m.take(key, r, func(f *Filter) (err error) {
+		surprise, err = f.Observe(r.X, f.fedThrough(r.U)...)
+		return err
+	})
+	return surprise, err
+}
+
+// Judge is [Monitor.Observe], and decides as [Filter.Judge] does whether the reading
+// raises an alarm.
+func (m *Monitor) Judge(c Calibration, key string, r Reading) (v Verdict, err error) {
+	if err := c.check(m.dims); err != nil {
+		return v, err
+	}
+	err = m.take(key, r, func(f *Filter) (err error) {
+		v, err = f.Judge(c, r.X, f.fedThrough(r.U)...)
+		return err
+	})
+	return v, err
+}
+
+// take moves a stream to the step of r, and there calls observe with its filter.
+func (m *Monitor) take(key string, r Reading, observe func(*Filter) error) (err error) {
 	var s *stream
 	if err = cmp.Or(m.dims.CheckObservation(r.X), m.dims.CheckControl(r.U)); err == nil {
 		s, err = m.streamFor(key, r)
 	}
 	if err == nil {
-		surprise, err = s.observe(r, uint64(m.settings.MaxGap))
+		err = s.take(r, uint64(m.settings.MaxGap), observe)
 	}
-	return surprise, inStream(key, err)
+	return inStream(key, err)
 }
 
 func inStream(key string, err error) error {
@@ -140,12 +162,14 @@ func (m *Monitor) streamFor(key string, r Reading) (*stream, error) {
 	return m.streams[key], nil
 }
 
-func (s *stream) observe(r Reading, maxGap uint64) (float64, error) {
+func (s *stream) take(r Reading, maxGap uint64, observe func(*Filter) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.step()
-	// As unsigned numbers, any two steps have a distance.
-	distance := uint64(max(r.Step, now)) - uint64(min(r.Step, now))
+	// A replay is late however old it is, so the distance is from all steps that the
+	// stream has passed. As unsigned numbers, any two steps have one.
+	nearest := min(max(r.Step, s.Origin), now)
+	distance := uint64(max(r.Step, nearest)) - uint64(min(r.Step, nearest))
 	var refusal error
 	if distance > maxGap {
 		refusal = ErrGap
@@ -153,20 +177,20 @@ func (s *stream) observe(r Reading, maxGap uint64) (float64, error) {
 		refusal = ErrLate
 	}
 	if refusal != nil {
-		return 0, fmt.Errorf("%w: it is of step %d, and the stream is at %d", refusal, r.Step, now)
+		return fmt.Errorf("%w: it is of step %d, and the stream is at %d", refusal, r.Step, now)
 	}
 	for range distance {
 		if err := s.filter.Predict(s.Control); err != nil {
-			return 0, err
+			return err
 		}
 		s.Taken = false
 	}
-	surprise, err := s.filter.observeAt(r.X, r.U)
+	err := observe(s.filter)
 	if err == nil {
 		s.Taken = true
 		copy(s.Control, r.U)
 	}
-	return surprise, err
+	return err
 }
 
 // Forecast is [Filter.Forecast] for the steps after a stream's present one.

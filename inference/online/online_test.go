@@ -154,6 +154,28 @@ func TestRefusedReadingsChangeNothing(t *testing.T) {
 	}
 }
 
+func TestAReplayIsLateHoweverOld(t *testing.T) {
+	m := must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{MaxGap: 5}))
+	for _, want := range []error{nil, online.ErrLate} {
+		for step := range int64(30) {
+			if _, err := m.Observe("a", online.Reading{Step: step, X: []float64{1, 2}}); !errors.Is(err, want) {
+				t.Fatalf("step %d gives %v, want %v", step, err, want)
+			}
+		}
+	}
+}
+
+// Garbled numbers can each have a finite surprise, and overflow the sum of them.
+func TestNoReadingKeepsAMonitorFromBeingSaved(t *testing.T) {
+	for _, method := range []online.Method{online.Automatic, online.Particle} {
+		m := must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{Filter: online.Settings{Method: method, Particles: 10}}))
+		for step := range int64(100) {
+			_, _ = m.Observe("a", online.Reading{Step: step, X: []float64{float64(1-step%2*2) * 1e153, 0}})
+		}
+		ok(m.Restore(bytes.NewReader(saved(m))))
+	}
+}
+
 func TestAFailedReadingCountsAsMissing(t *testing.T) {
 	m, plain := must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{})), must(online.NewMonitor(systems.Rotating(), online.MonitorSettings{}))
 	first, second := online.Reading{X: []float64{1, 2}}, online.Reading{Step: 3, X: []float64{0, 1}}
@@ -306,7 +328,7 @@ func TestAlarmsKeepTheirRateWhenASensorFails(t *testing.T) {
 		alarms := make([]int, 2)
 		for i, seq := range seqs[2:] {
 			for step, surprise := range must(must(online.NewFilter(model, "", online.Settings{})).Run(t.Context(), seq, nil)) {
-				if c.Alarm(seq.X.RawRowView(step), surprise) {
+				if c.Above(seq.X.RawRowView(step), surprise) {
 					alarms[i]++
 				}
 			}
@@ -348,6 +370,12 @@ func BenchmarkMonitor(b *testing.B) {
 				must(m.Observe(keys[n%len(keys)], online.Reading{Step: int64(n / len(keys)), X: x}))
 			}
 			b.ReportMetric(size, "B/stream")
+		})
+		b.Run(name+"/judge", func(b *testing.B) {
+			c := online.Calibration{Rate: 0.001, Threshold: 10, Shares: make([]float64, 2)}
+			for ; b.Loop(); n++ {
+				must(m.Judge(c, keys[n%len(keys)], online.Reading{Step: int64(n / len(keys)), X: x}))
+			}
 		})
 		b.Run(name+"/save", func(b *testing.B) {
 			for b.Loop() {

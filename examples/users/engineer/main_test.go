@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-var monday = time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
+var monday = time.Date(2020, 3, 2, 0, 0, 0, 0, time.UTC)
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -143,6 +143,16 @@ func TestServiceFindsTheFaultAndSurvivesARestart(t *testing.T) {
 	}
 }
 
+func TestAWrongClockOrALongPauseDoesNotLockAPumpOut(t *testing.T) {
+	p, now := start(t, writeHistory(t), t.TempDir()), int(time.Since(monday)/period)
+	const tomorrow, lastMonth, unsetClock = 24 * 60, -30 * 24 * 60, -20_000_000
+	for _, ahead := range []int{unsetClock, lastMonth, -2, tomorrow, -1} {
+		if status, answer := p.post("a", now+ahead, "420000, 0.021"); (status == http.StatusOK) != (ahead < 0) {
+			t.Errorf("a reading %d minutes ahead gets %d %s", ahead, status, answer)
+		}
+	}
+}
+
 func TestBadMessagesAreRefusedAndChangeNothing(t *testing.T) {
 	p := start(t, writeHistory(t), t.TempDir())
 	if status, _ := p.call(http.MethodGet, "a/forecast", ""); status != http.StatusNotFound {
@@ -158,6 +168,7 @@ func TestBadMessagesAreRefusedAndChangeNothing(t *testing.T) {
 		{9, "420000, 0.021", http.StatusConflict},
 		{11, "420000", http.StatusUnprocessableEntity},
 		{11, `"high", 0.021`, http.StatusBadRequest},
+		{-1_000_000, "420000, 0.021", http.StatusUnprocessableEntity},
 		{50_000_000, "420000, 0.021", http.StatusUnprocessableEntity},
 	} {
 		if status, answer := p.post("a", c.minute, c.values); status != c.want {

@@ -82,6 +82,11 @@ func (s *service) score(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "want a time and values in JSON", http.StatusBadRequest)
 		return
 	}
+	// One reading from the future would make all others late until then.
+	if time.Until(m.Time) > period {
+		http.Error(w, "the time is in the future", http.StatusUnprocessableEntity)
+		return
+	}
 	reading := online.Reading{Step: online.StepAt(m.Time, period)}
 	for _, v := range m.Values {
 		if v == nil {
@@ -89,16 +94,26 @@ func (s *service) score(w http.ResponseWriter, r *http.Request) {
 		}
 		reading.X = append(reading.X, *v)
 	}
-	surprise, err := s.monitor.Observe(r.PathValue("id"), reading)
+	judged, err := s.judge(r.PathValue("id"), reading)
 	if err != nil {
 		refuse(w, err)
 		return
 	}
-	v := verdict{Alarm: s.calibration.Alarm(reading.X, surprise)}
-	if !math.IsInf(surprise, 0) {
-		v.Surprise = &surprise
+	v := verdict{Alarm: judged.Alarm}
+	if !math.IsInf(judged.Surprise, 0) {
+		v.Surprise = &judged.Surprise
 	}
 	reply(w, v)
+}
+
+// judge starts a pump afresh if it has been off for weeks, or its clock has just been set.
+func (s *service) judge(id string, reading online.Reading) (online.Verdict, error) {
+	v, err := s.monitor.Judge(s.calibration, id, reading)
+	if errors.Is(err, online.ErrGap) && reading.Step > s.monitor.Steps()[id] {
+		s.monitor.Forget(id)
+		return s.monitor.Judge(s.calibration, id, reading)
+	}
+	return v, err
 }
 
 // band is the middle 90% of the coming pressures.
