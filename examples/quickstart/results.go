@@ -162,8 +162,12 @@ func (res *results) write(w io.Writer, data *table) error {
 		columns = append(columns, seqio.Column{Name: name})
 	}
 	for _, p := range res.points {
-		for i, text := range []string{p.series.id, data.names[p.column], p.series.times.Label(p.origin), p.series.times.Label(p.step())} {
+		for i, text := range []string{p.series.id, data.names[p.column]} {
 			columns[i].Text = append(columns[i].Text, text)
+		}
+		for i, step := range []int{p.origin, p.step()} {
+			c, at := &columns[2+i], p.series.times.Column("", step, step+1)
+			c.Text, c.Values = append(c.Text, at.Text...), append(c.Values, at.Values...)
 		}
 		for i, v := range []float64{float64(p.ahead), p.mean, p.low, p.high, p.truth()} {
 			columns[4+i].Values = append(columns[4+i].Values, v)

@@ -17,6 +17,9 @@ import (
 func (s *sheet) arrange(r roles, marks []byte) (all []series, p pace, err error) {
 	var times []moment
 	if r.time != none {
+		if err := s.checkOneTime(r); err != nil {
+			return nil, p, err
+		}
 		if times, p, err = s.readTimes(r, marks); err != nil {
 			return nil, p, err
 		}
@@ -39,6 +42,21 @@ func (s *sheet) arrange(r roles, marks []byte) (all []series, p pace, err error)
 	p.zoned = p.zoned || s.Location != nil
 	p, err = s.findPace(all, times, p)
 	return all, p, err
+}
+
+// checkOneTime refuses tables that stand side by side, each under its own times, unless those agree.
+func (s *sheet) checkOneTime(r roles) (err error) {
+	name := fold(s.names[r.time])
+	twins := slices.DeleteFunc(indices(len(s.names)), func(j int) bool {
+		return j == r.time || j == r.clock || name == "" || s.columns[j].base != s.columns[r.time].base || fold(s.names[j]) != name
+	})
+	s.scan(twins, func(row row, j int, cell string) bool {
+		if own := s.cell(row, r.time); err == nil && cell != own {
+			err = s.cellError(row, j, "stands beside the time %.40q; save tables that stand side by side in a file each, or rename one column", own)
+		}
+		return err != nil
+	})
+	return err
 }
 
 // sort puts the rows of q in order of their times, which must differ, and sets its beat.

@@ -37,27 +37,34 @@ type roles struct {
 	taken []bool
 }
 
+// nameIndex holds the columns of each name, as it is and folded.
+type nameIndex struct{ exact, folded map[string][]int }
+
 // find returns the columns of the given name: one, or all those of an array. An
 // exact match goes before others.
 func (s *sheet) find(name string) ([]int, error) {
-	all := make([]string, len(s.names))
-	for j := range all {
-		all[j] = s.name(j)
+	if s.byName.exact == nil {
+		s.byName = nameIndex{map[string][]int{}, map[string][]int{}}
+		for j := range s.names {
+			exact, folded := s.name(j), fold(s.name(j))
+			s.byName.exact[exact], s.byName.folded[folded] = append(s.byName.exact[exact], j), append(s.byName.folded[folded], j)
+		}
 	}
-	matching := func(matches func(other string) bool) []int {
-		return slices.DeleteFunc(indices(len(all)), func(j int) bool { return !matches(all[j]) })
-	}
-	found, folded := matching(func(other string) bool { return other == name }), fold(name)
+	found := s.byName.exact[name]
 	if arrays, ok := s.source.(*stacked); ok && len(found) == 0 {
 		if found = arrays.columnsOf(name); found != nil {
 			return found, nil
 		}
 	}
 	if len(found) == 0 {
-		found = matching(func(other string) bool { return fold(other) == folded })
+		found = s.byName.folded[fold(name)]
 	}
 	if len(found) != 1 {
-		return nil, fmt.Errorf("%w: %d columns are called %q among %.40q", ssm.ErrSettings, len(found), name, all[:min(len(all), 30)])
+		listing := make([]string, min(len(s.names), 30))
+		for j := range listing {
+			listing[j] = s.name(j)
+		}
+		return nil, fmt.Errorf("%w: %d columns are called %q among %.40q", ssm.ErrSettings, len(found), name, listing)
 	}
 	return found, nil
 }

@@ -78,7 +78,8 @@ func (in *input) readSheet() (*sheet, error) {
 	for i := 0; i < skip && text != ""; i++ {
 		_, text, _ = strings.Cut(text, "\n")
 	}
-	if o.Delimiter == 0 {
+	guessed := o.Delimiter == 0
+	if guessed {
 		o.Delimiter = findDelimiter(text)
 	}
 	d, lines, err := newDelimited(text, o.Delimiter, o.MaxCells)
@@ -90,8 +91,14 @@ func (in *input) readSheet() (*sheet, error) {
 	if s.rows, err = d.cutAll(make([]row, 0, lines), o.Workers); err != nil {
 		return nil, err
 	}
+	all := s.rows
 	if err := s.takeHeader(); err != nil {
 		return nil, err
+	}
+	if guessed && o.Delimiter == ',' {
+		if err := s.checkCommas(d, all); err != nil {
+			return nil, err
+		}
 	}
 	s.pointsOnly = o.Delimiter == ',' && len(s.names) > 1 && !d.joined
 	return s, nil
@@ -289,6 +296,9 @@ func (d *delimited) unquote(start int) (int32, error) {
 	if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 		return 0, syntax.Err
 	}
+	if slices.ContainsFunc(cells, func(cell string) bool { return d.holdsRows(cell, len(cells)) }) && slices.ContainsFunc(cells, isValue) {
+		return 0, errors.New("a quote opens here that takes in the rows below")
+	}
 	d.offset = start + int(d.quoted.InputOffset()-before)
 	d.lines += strings.Count(strings.TrimSuffix(d.text[start:d.offset], "\n"), "\n")
 	for _, cell := range cells {
@@ -300,12 +310,26 @@ func (d *delimited) unquote(start int) (int32, error) {
 	return int32(len(cells)), err
 }
 
+// holdsRows reports whether a cell has values in it, and for each of its line breaks the
+// delimiters of one row. Two stray quotes in a column, such as ditto marks, give such a cell.
+func (d *delimited) holdsRows(cell string, cells int) bool {
+	lines := strings.Count(cell, "\n")
+	return lines > 0 && cells > 1 && strings.Count(cell, string(d.delimiter)) == lines*(cells-1) &&
+		slices.ContainsFunc(strings.FieldsFunc(cell, func(r rune) bool { return r == d.delimiter || r == '\n' }), isValue)
+}
+
 // locate returns the text that holds a row's cells, their bounds, and the offset of that text.
 func (d *delimited) locate(r row) (text string, bounds []uint32, base uint32) {
 	if bounds = d.bounds[r.at:][:r.cells+1]; int(bounds[0]) >= len(d.text) {
 		return d.unquoted.String(), bounds, uint32(len(d.text))
 	}
 	return d.text, bounds, 0
+}
+
+// raw returns the cells of a row with what stands between them.
+func (d *delimited) raw(r row) string {
+	text, bounds, base := d.locate(r)
+	return trim(text[bounds[0]-base : bounds[r.cells]-base-1])
 }
 
 func (d *delimited) cell(r row, j int) string {
@@ -320,19 +344,21 @@ func (d *delimited) cell(r row, j int) string {
 	return cell
 }
 
-func (d *delimited) plain(dst []float64, r row, columns []int, marks []byte) {
-	text, bounds, base := d.locate(r)
-	dst, marks = dst[:len(columns)], marks[:len(columns)]
-	for k, j := range columns {
-		v, ok := 0.0, j+1 < len(bounds)
-		if ok {
-			v, ok = parsePlain(text[bounds[j]-base:bounds[j+1]-base-1], marks[k])
-		}
-		if !ok { // It may be in quotes, or have spaces around it.
-			if v, ok = parsePlain(d.cell(r, j), marks[k]); !ok {
-				v = math.NaN()
+func (d *delimited) plain(dst []float64, rows []row, columns []int, marks []byte) {
+	marks = marks[:len(columns)]
+	for i, r := range rows {
+		text, bounds, base := d.locate(r)
+		for k, j := range columns {
+			v, ok := 0.0, j+1 < len(bounds)
+			if ok {
+				v, ok = parsePlain(text[bounds[j]-base:bounds[j+1]-base-1], marks[k])
 			}
+			if !ok { // It may be in quotes, or have spaces around it.
+				if v, ok = parsePlain(d.cell(r, j), marks[k]); !ok {
+					v = math.NaN()
+				}
+			}
+			dst[i*len(columns)+k] = v
 		}
-		dst[k] = v
 	}
 }

@@ -55,6 +55,23 @@ func delimiterScore(text string, delimiter rune) (score int) {
 	return score
 }
 
+// checkCommas refuses to cut rows at their commas if each, as 1,5 does, makes one number as
+// well. Names settle it, unless they are spaced as a title is: "Sales, net". all includes their row.
+func (s *sheet) checkCommas(d *delimited, all []row) error {
+	if s.headerLine > 0 {
+		header := all[slices.IndexFunc(all, func(r row) bool { return int(r.line) == s.headerLine })]
+		if !strings.Contains(d.raw(header), ", ") {
+			return nil
+		}
+	}
+	first := slices.IndexFunc(s.rows, func(r row) bool { return r.width > 1 })
+	needsCutting := func(r row) bool { return r.width > 1 && !isNumber(d.raw(r)) }
+	if first < 0 || slices.ContainsFunc(s.rows, needsCutting) {
+		return nil
+	}
+	return s.rowError(s.rows[first], "%.40q could be one number or several, as could each row; set Options.Delimiter to ';' for one column, or to ',' to cut them", d.raw(s.rows[first]))
+}
+
 // isBareValue reports whether a cell looks like one number, or one numeric date with or without a time.
 func isBareValue(cell string) bool {
 	cell = strings.TrimPrefix(cell, "−")

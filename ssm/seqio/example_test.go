@@ -92,7 +92,7 @@ func ExampleDialect_WriteCSV() {
 		log.Fatal(err)
 	}
 	err = table.Dialect.WriteCSV(os.Stdout,
-		seqio.Column{Name: table.Time, Text: table.Timelines[0].Labels(2, 4)},
+		table.Timelines[0].Column(table.Time, 2, 4),
 		seqio.Column{Name: table.Observations[0], Values: []float64{1369.5, 1429}},
 	)
 	if err != nil {

@@ -204,10 +204,13 @@ func (at steps) of(row int) int {
 
 // place returns the steps of the rows of q. They must all lie below limit.
 func (s *sheet) place(q series, p pace, timeColumn, limit int) (at steps, err error) {
-	if q.beat == p.length && p.day == 0 {
+	if q.beat == p.length && p.day == 0 && s.Spacing == Even {
 		return nil, nil
 	}
-	var jumps []int // the rows that follow skipped steps
+	if err := s.checkSpring(q, p, timeColumn); err != nil {
+		return nil, err
+	}
+	longest := 1 // the row that follows the longest gap
 	for i := 1; i < len(q.times) && s.Spacing == Even; i++ {
 		exact := p.distance(q.times[i-1], q.times[i]) / p.length
 		gap := math.RoundToEven(exact)
@@ -223,29 +226,14 @@ func (s *sheet) place(q series, p pace, timeColumn, limit int) (at steps, err er
 		if at == nil {
 			at = indices(len(q.rows))
 		}
-		if at[i] = at[i-1] + int(gap); gap > 1 {
-			jumps = append(jumps, i)
-		}
-	}
-	return at, s.checkJumps(q, p, timeColumn, at, jumps)
-}
-
-// checkJumps refuses skipped steps that are likelier to be something else.
-func (s *sheet) checkJumps(q series, p pace, timeColumn int, at steps, jumps []int) error {
-	// Among many gaps, one may fall on that hour by chance.
-	if len(jumps) <= 1+len(at)/1000 && p.dated && !p.zoned {
-		for _, i := range jumps {
-			if isSpringHour(p.after(q.times[i-1], 1), q.times[i]) {
-				return s.cellError(q.rows[i], timeColumn, "follows the hour that summer time skips; set Options.Location to the clock's zone, or to UTC if the hour is missing")
-			}
+		if at[i] = at[i-1] + int(gap); int(gap) > at[longest]-at[longest-1] {
+			longest = i
 		}
 	}
 	if at != nil && at[len(at)-1] > maxSparseness*len(at) && s.Step == 0 && s.Interval == 0 {
-		length := func(i int) int { return at[i] - at[i-1] }
-		i := slices.MaxFunc(jumps, func(a, b int) int { return length(a) - length(b) })
-		return s.cellError(q.rows[i], timeColumn, "is %d steps after %s, in a sequence of only %d rows; correct it, or confirm the length of a step in Options.Step or Options.Interval", length(i), s.where(q.rows[i-1]), len(at))
+		return nil, s.cellError(q.rows[longest], timeColumn, "is %d steps after %s, in a sequence of only %d rows; correct it, or confirm the length of a step in Options.Step or Options.Interval", at[longest]-at[longest-1], s.where(q.rows[longest-1]), len(at))
 	}
-	return nil
+	return at, nil
 }
 
 // timeline returns the timeline of rows that lie at the given steps.

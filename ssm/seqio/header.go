@@ -141,8 +141,8 @@ func (s *sheet) findHeader(rows []record) (header record, firstLine int, err err
 	}
 	if at >= 0 {
 		header, firstLine = rows[at], rows[at].line+1
-		if next := at + 1; next < plain && profiles[next].values == 0 && profiles[next].words > 0 && columns > 1 {
-			firstLine = rows[next].line + 1 // a row of units
+		if next := at + 1; next < plain && profiles[next].values == 0 && profiles[next].words > 0 && columns > 1 && areUnits(rows[next:]) {
+			firstLine = rows[next].line + 1
 		}
 		return header, firstLine, nil
 	}
@@ -164,16 +164,28 @@ func (s *sheet) findHeader(rows []record) (header record, firstLine int, err err
 	return header, rows[first].line, nil
 }
 
+// areUnits reports whether the first of the rows, which has only words, can be one of units.
+// With a failed formula, or with the id of the next row, it is data.
+func areUnits(rows []record) bool {
+	for j, cell := range rows[0].cells {
+		if isSpreadsheetError(cell) || len(rows) > 1 && cell == rows[1].cell(j) && cell != "" && !isAmong(cell, missingSpellings) {
+			return false
+		}
+	}
+	return true
+}
+
 // chooseHeader returns the index of the header among the rows above the data, or -1.
 func (s *sheet) chooseHeader(rows []record, profiles []profile) (int, error) {
 	named, worded, previous := -1, -1, -1
+	isKnownName := s.knownNames()
 	for i, p := range profiles {
 		if p.empty > 0 || p.words == 0 {
 			continue
 		}
 		// Only the first of a header's names need be a word: "date,101,102".
-		if p.values == 0 || p.words == 1 && !isValue(rows[i].cell(0)) && s.isKnownName(rows[i].cell(0)) && worded < 0 {
-			if previous, worded = worded, i; slices.ContainsFunc(rows[i].cells, s.isKnownName) && (named < 0 || rows[named].line+1 < rows[i].line || profiles[named].values > 0) {
+		if p.values == 0 || p.words == 1 && !isValue(rows[i].cell(0)) && isKnownName(rows[i].cell(0)) && worded < 0 {
+			if previous, worded = worded, i; slices.ContainsFunc(rows[i].cells, isKnownName) && (named < 0 || rows[named].line+1 < rows[i].line || profiles[named].values > 0) {
 				named = i
 			}
 		}
@@ -187,12 +199,13 @@ func (s *sheet) chooseHeader(rows []record, profiles []profile) (int, error) {
 	return 0, lineError(rows[previous].line, "both this line and the next could be the column names; set Options.HeaderLine, or remove one")
 }
 
-// isKnownName reports whether a cell is a name that the options or the defaults look for.
-func (s *sheet) isKnownName(cell string) bool {
-	name := fold(cell)
-	is := func(other string) bool { return other != "" && fold(other) == name }
-	return slices.Contains(timeNames, baseName(cell)) || slices.Contains(idNames, name) || is(s.Time) || is(s.ID) ||
-		slices.ContainsFunc(s.Observations, is) || slices.ContainsFunc(s.Controls, is)
+// knownNames returns a test of whether a cell is a name that the options or the defaults look for.
+func (s *sheet) knownNames() func(cell string) bool {
+	known := map[string]bool{}
+	for _, name := range slices.Concat(idNames, s.Observations, s.Controls, []string{s.Time, s.ID}) {
+		known[fold(name)] = name != ""
+	}
+	return func(cell string) bool { return known[fold(cell)] || slices.Contains(timeNames, baseName(cell)) }
 }
 
 // checkUpright refuses a first row that ends in years or dates: its table has a column for each step.

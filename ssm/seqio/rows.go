@@ -66,7 +66,7 @@ func (s *sheet) isNote(i int, first row) bool {
 	return (setApart || r.cells == 1 || isValue(s.cell(first, 0))) && !s.standsAbove(i, 0)
 }
 
-func isSpreadsheetError(cell string) bool { return strings.HasPrefix(cell, "#") }
+func isSpreadsheetError(cell string) bool { return len(cell) > 1 && cell[0] == '#' }
 
 // checkUngrouped refuses to join rows into one sequence beside a column of text that may
 // group them or mark a subtotal. In a table with times, those would give that away.
@@ -100,7 +100,7 @@ func (s *sheet) checkUngrouped(r roles) (err error) {
 // cleanRows removes comments and settles empty rows. Where rows are placed by
 // their order alone, an empty one may be a step without observations.
 func (s *sheet) cleanRows(byOrder bool) error {
-	rows, previous := s.rows[:0], int32(0)
+	rows, previous := s.rows[:0], int32(s.headerLine+strings.Count(s.names[0], "\n"))
 	if byOrder && s.EmptyRows == KeepEmpty {
 		rows = make([]row, 0, len(s.rows))
 	}
@@ -114,7 +114,7 @@ func (s *sheet) cleanRows(byOrder bool) error {
 		}
 		// Only in a table of one column does a bare line have as many cells as a row.
 		empty, blank := int32(0), row{line: r.line}
-		if len(s.names) == 1 && i > 0 {
+		if len(s.names) == 1 && (i > 0 || s.headerLine > 0) {
 			blank.line = previous + 1
 			empty = r.line - blank.line
 		}

@@ -20,9 +20,9 @@ const maxColumns = 1 << 20
 type source interface {
 	// cell returns a cell without the space around it. It is empty past the end of the row.
 	cell(r row, j int) string
-	// plain sets dst to the given columns of a row, each with its decimal mark, if they
+	// plain sets dst, row after row, to the given columns, each with its decimal mark, if they
 	// are plain finite numbers, and else to NaN. It is safe for concurrent use.
-	plain(dst []float64, r row, columns []int, marks []byte)
+	plain(dst []float64, rows []row, columns []int, marks []byte)
 }
 
 // row is a row's place in its source. Four words without pointers stay in
@@ -47,6 +47,8 @@ type sheet struct {
 	source
 	// names has an entry for each column, which is empty if the header's cell is.
 	names []string
+	// byName is empty until an option names a column.
+	byName nameIndex
 	// rows holds the data; it may include comments and empty rows.
 	rows []row
 	// rowWord is what errors call a row, and headerLine is that of the names.
@@ -108,21 +110,32 @@ func (s *sheet) scan(columns []int, visit func(r row, j int, cell string) (done 
 	}
 }
 
+// inBlocks shares out stretches of n rows, of the given width, among the workers.
+func (s *sheet) inBlocks(n, width int, read func(from, to int)) {
+	const cellsABlock = 1 << 13
+	size := max(cellsABlock/width, 1)
+	blocks := (n + size - 1) / size
+	_ = parallel.For(parallel.Workers(s.Workers, blocks), blocks, func(_, block int) error {
+		read(block*size, min((block+1)*size, n))
+		return nil
+	})
+}
+
 // plainRows returns the plain numbers of the rows, each row at its step, and NaN for all else.
 func (s *sheet) plainRows(rows []row, at steps, columns []int, marks []byte) []float64 {
-	const cellsABlock = 1 << 13
 	width := len(columns)
-	data, size := make([]float64, (at.of(len(rows)-1)+1)*width), max(cellsABlock/width, 1)
-	blocks := (len(rows) + size - 1) / size
-	_ = parallel.For(parallel.Workers(s.Workers, blocks), blocks, func(_, block int) error {
-		for i := block * size; i < min((block+1)*size, len(rows)); i++ {
-			first := at.of(i) * width
-			for skipped := first - 1; i > 0 && skipped >= (at.of(i-1)+1)*width; skipped-- {
+	data := make([]float64, (at.of(len(rows)-1)+1)*width)
+	s.inBlocks(len(rows), width, func(from, to int) {
+		for end := from; end < to; from = end {
+			first := at.of(from) * width
+			for skipped := first - 1; from > 0 && skipped >= (at.of(from-1)+1)*width; skipped-- {
 				data[skipped] = math.NaN()
 			}
-			s.plain(data[first:first+width], rows[i], columns, marks)
+			for end++; end < to && at.of(end) == at.of(end-1)+1; {
+				end++
+			}
+			s.plain(data[first:], rows[from:end], columns, marks)
 		}
-		return nil
 	})
 	return data
 }

@@ -50,7 +50,13 @@ func (s *stacked) cell(r row, j int) string {
 	return strings.TrimSpace(c.raw.Text(s.element(r, c)))
 }
 
-func (s *stacked) plain(dst []float64, r row, columns []int, _ []byte) {
+func (s *stacked) plain(dst []float64, rows []row, columns []int, _ []byte) {
+	for i, r := range rows {
+		s.plainRow(dst[i*len(columns):][:len(columns)], r, columns)
+	}
+}
+
+func (s *stacked) plainRow(dst []float64, r row, columns []int) {
 	for k := 0; k < len(columns); {
 		// Neighbours in one array are read together.
 		c, n := &s.columns[columns[k]], 1

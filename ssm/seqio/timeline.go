@@ -125,11 +125,7 @@ func (l Timeline) Label(step int) string {
 	t := l.pace.date(m)
 	switch {
 	case !l.pace.dated:
-		// Fifteen digits hide the rounding of a sum of steps.
-		if rounded, err := strconv.ParseFloat(strconv.FormatFloat(m.rest, 'e', 14, 64), 64); err == nil && math.Abs(rounded-m.rest) < 1e-6*l.pace.length {
-			m.rest = rounded
-		}
-		return strconv.FormatFloat(m.rest, 'f', -1, 64)
+		return strconv.FormatFloat(l.rounded(m.rest), 'f', -1, 64)
 	case l.pace.layout == quarterLayout:
 		return fmt.Sprintf("%04dQ%d", t.Year(), (t.Month()+2)/3)
 	}
@@ -143,6 +139,27 @@ func (l Timeline) Labels(from, to int) []string {
 		labels[i] = l.Label(from + i)
 	}
 	return labels
+}
+
+// Column returns the times of the steps from up to, but not including, to as a column of
+// results: dates as their labels, and plain numbers as values, which take a [Dialect]'s mark.
+func (l Timeline) Column(name string, from, to int) Column {
+	if l.Dated() {
+		return Column{Name: name, Text: l.Labels(from, to)}
+	}
+	values := make([]float64, max(to-from, 0))
+	for i := range values {
+		values[i] = l.rounded(l.at(from + i).rest)
+	}
+	return Column{Name: name, Values: values}
+}
+
+// rounded returns a plain time in fifteen digits, which hide the rounding of a sum of steps.
+func (l Timeline) rounded(v float64) float64 {
+	if rounded, err := strconv.ParseFloat(strconv.FormatFloat(v, 'e', 14, 64), 64); err == nil && math.Abs(rounded-v) < 1e-6*l.pace.length {
+		return rounded
+	}
+	return v
 }
 
 // Search returns the number of a dated sequence's steps that lie before t, which

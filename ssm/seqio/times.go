@@ -68,7 +68,19 @@ func (s *sheet) timeError(r row, j int, format string, args ...any) error {
 // readNumbers returns times that are plain numbers, and whether all are whole.
 func (s *sheet) readNumbers(j int, mark byte) (times []moment, whole bool, err error) {
 	times, whole = make([]moment, len(s.rows)), true
-	for i, v := range s.plainRows(s.rows, nil, []int{j}, []byte{mark}) {
+	columns, marks := []int{j}, []byte{mark}
+	s.inBlocks(len(times), 1, func(from, to int) {
+		values := make([]float64, min(to-from, 512))
+		for ; from < to; from += len(values) {
+			values = values[:min(len(values), to-from)]
+			s.plain(values, s.rows[from:][:len(values)], columns, marks)
+			for i, v := range values {
+				times[from+i].rest = v
+			}
+		}
+	})
+	for i := range times {
+		v := times[i].rest
 		if ok := !math.IsNaN(v); !ok {
 			cell := s.cell(s.rows[i], j)
 			if v, ok = parseNumber(cell, mark); s.columns[j].isMonthName() {
@@ -78,8 +90,9 @@ func (s *sheet) readNumbers(j int, mark byte) (times []moment, whole bool, err e
 			if !ok {
 				return nil, false, s.timeError(s.rows[i], j, "is not a number, as the first time is; correct it or remove the row")
 			}
+			times[i].rest = v
 		}
-		times[i].rest, whole = v, whole && v == math.Trunc(v)
+		whole = whole && v == math.Trunc(v)
 	}
 	return times, whole, nil
 }
@@ -156,8 +169,9 @@ func (s *sheet) readDates(r roles, cell func(i int) string, layouts []string) ([
 	if strings.Contains(best.layout, "06") && !strings.Contains(best.layout, "2006") {
 		settleCentury(best.walls)
 	}
-	if s.Location != nil && best.zoned > 0 && best.zoned < len(s.rows) {
-		return nil, pace{}, s.cellError(s.rows[0], r.time, "begins a column in which only some times have an offset; give one to all or to none, or leave out Options.Location")
+	// Times without an offset are in UTC only by default, which another offset belies.
+	if best.zoned > 0 && best.zoned < len(s.rows) && (s.Location != nil || slices.ContainsFunc(best.offsets, func(offset int32) bool { return offset != 0 })) {
+		return nil, pace{}, s.cellError(s.rows[0], r.time, "begins a column in which only some times have an offset; give one to all or to none")
 	}
 	return best.walls, pace{dated: true, zone: settleZone(best.walls, best.offsets, s.Location), zoned: best.zoned > 0}, nil
 }

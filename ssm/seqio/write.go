@@ -142,7 +142,7 @@ func (d Dialect) WriteCSV(w io.Writer, columns ...Column) error {
 			if len(c.Text) == 0 {
 				cells[j] = d.number(c.Values[i])
 			} else {
-				cells[j] = asText(c.Text[i])
+				cells[j] = d.text(c.Text[i])
 			}
 		}
 		if len(cells) == 1 && cells[0] == "" {
@@ -168,17 +168,14 @@ func (d Dialect) number(v float64) string {
 	return number
 }
 
-// asText marks text that a spreadsheet would run or change. Dates, and numbers that
-// come back the same, such as the labels of a [Timeline], are left to be converted.
-func asText(text string) string {
-	if v, ok := parseNumber(text, '.'); ok {
-		// A spreadsheet keeps 15 digits, which is a loss only for an id.
-		if strconv.FormatFloat(v, 'f', -1, 64) == text && math.Abs(v) < 1e15 {
-			return text
-		}
-		return textMark + text
+// text marks text that a spreadsheet would run or change. Dates, and numbers that
+// come back the same, are left to be converted.
+func (d Dialect) text(text string) string {
+	// A spreadsheet keeps 15 digits, which is a loss only for an id.
+	if v, ok := parseNumber(text, byte(d.Decimal)); ok && math.Abs(v) < 1e15 && strconv.FormatFloat(v, 'f', -1, 64) == strings.Replace(text, ",", ".", 1) {
+		return text
 	}
-	if isFormula(text) || isMonthAndDay(text) {
+	if isNumber(strings.Trim(text, "() ")) || isFormula(text) || isMonthAndDay(text) {
 		return textMark + text
 	}
 	return text

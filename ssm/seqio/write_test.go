@@ -65,6 +65,20 @@ func TestResultsKeepTheDialect(t *testing.T) {
 	}
 }
 
+// Beside decimal commas, a spreadsheet takes 1.5 for a date and 1.234 for a thousand.
+func TestTextAndTimesBesideDecimalCommas(t *testing.T) {
+	table, err := ReadCSV(strings.NewReader("t;x\n0,1;1\n0,2;2"), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var b strings.Builder
+	ids := Column{Name: "id", Text: []string{"1.5", "1.234", "1,50", "5%", "(5)", "12"}}
+	err = table.Dialect.WriteCSV(&b, table.Timelines[0].Column("t", 0, 6), ids)
+	if want := "t;id\n0,1;'1.5\n0,2;'1.234\n0,3;'1,50\n0,4;'5%\n0,5;'(5)\n0,6;12\n"; err != nil || b.String() != want {
+		t.Errorf("got %q, %v; want %q", &b, err, want)
+	}
+}
+
 func TestWrittenArraysReadBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		shape := rapid.SliceOfN(rapid.IntRange(0, 3), 0, 4).Draw(t, "shape")

@@ -1,6 +1,7 @@
 package seqio
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -71,9 +72,61 @@ func (s *sheet) localise(q series, timeColumn int) error {
 	return nil
 }
 
-// isSpringHour reports whether the clocks of Europe or North America jump from one time to the other.
-func isSpringHour(from, to moment) bool {
-	t := from.in(time.UTC)
-	european, american := t.Day() > 24 && t.Hour() >= 1 && t.Hour() <= 3, t.Day() > 7 && t.Day() <= 14 && t.Hour() == 2
-	return to.since(from) == 3600 && t.Month() == time.March && t.Weekday() == time.Sunday && (european || american)
+// springs says when clocks go forward: on a weekday among the seven days of a month that
+// begin with firstDay, by an hour that lies between from and to o'clock.
+var springs = [...]struct {
+	month              time.Month
+	weekday            time.Weekday
+	firstDay, from, to int
+}{
+	{time.March, time.Sunday, 8, 2, 3},      // North America
+	{time.March, time.Sunday, 8, 0, 1},      // Cuba
+	{time.March, time.Friday, 23, 2, 3},     // Israel
+	{time.March, time.Sunday, 25, 0, 4},     // Europe, Lebanon
+	{time.April, time.Sunday, 1, 2, 3},      // North America until 2006, Mexico until 2022
+	{time.April, time.Friday, 24, 0, 1},     // Egypt
+	{time.September, time.Sunday, 2, 0, 1},  // Chile
+	{time.September, time.Sunday, 24, 2, 3}, // New Zealand
+	{time.October, time.Sunday, 1, 2, 3},    // Australia
+}
+
+const secondsAnHour = 60 * 60
+
+// holdsSpringHour reports whether one of springs skips an hour between two times on a clock.
+func holdsSpringHour(from, to moment) bool {
+	for midnight := from.in(time.UTC).Truncate(24 * time.Hour); midnight.Unix() < to.seconds; midnight = midnight.Add(24 * time.Hour) {
+		_, month, day := midnight.Date()
+		for _, spring := range springs {
+			if month != spring.month || midnight.Weekday() != spring.weekday || day < spring.firstDay || day >= spring.firstDay+7 {
+				continue
+			}
+			at := func(hour int) int64 { return midnight.Unix() + int64(hour*secondsAnHour) }
+			if min(to.seconds, at(spring.to))-max(from.seconds, at(spring.from)) >= secondsAnHour {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checkSpring refuses times without a zone if their steps or durations depend on whether
+// the clock went forward. Steps of more than an hour, and durations of a day or more,
+// are counted as the clock shows them.
+func (s *sheet) checkSpring(q series, p pace, timeColumn int) error {
+	if !p.dated || p.zoned || p.day > 0 || s.Spacing == Consecutive {
+		return nil
+	}
+	shortest, longest := float64(secondsAnHour), float64(secondsADay)
+	if s.Spacing == Even {
+		if p.length > (1+gridTolerance)*secondsAnHour {
+			return nil
+		}
+		shortest, longest = shortest+p.length/2, math.Inf(1)
+	}
+	for i := 1; i < len(q.times); i++ {
+		if gap := q.times[i].since(q.times[i-1]); gap > shortest && gap < longest && holdsSpringHour(q.times[i-1], q.times[i]) {
+			return s.cellError(q.rows[i], timeColumn, "follows an hour without rows, which summer time skips in some zones; set Options.Location to the clock's zone, or to UTC if it has no summer time")
+		}
+	}
+	return nil
 }

@@ -70,3 +70,39 @@ func TestLocations(t *testing.T) {
 		}
 	}
 }
+
+// The zone database says where clocks jump. Other gaps, wider ones and uneven steps hide none of it.
+func TestSkippedHoursNeedTheirZone(t *testing.T) {
+	for name, years := range map[string][2]int{
+		"Europe/London": {1990, 2025}, "Europe/Berlin": {1990, 2025}, "Europe/Athens": {1990, 2025}, "Atlantic/Azores": {2000, 2025},
+		"America/New_York": {1990, 2025}, "America/Mexico_City": {2002, 2022}, "America/Havana": {2013, 2025}, "America/Santiago": {2023, 2025},
+		"Australia/Sydney": {2008, 2025}, "Pacific/Auckland": {2007, 2025}, "Asia/Jerusalem": {2013, 2025}, "Africa/Cairo": {2023, 2025},
+	} {
+		zone, err := time.LoadLocation(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for year := years[0]; year <= years[1]; year++ {
+			_, jump := time.Date(year, 1, 1, 0, 0, 0, 0, zone).ZoneBounds()
+			if !jump.IsDST() {
+				_, jump = jump.ZoneBounds()
+			}
+			for _, hours := range [][]int{{-2, -1, 0, 1, 2}, {-4, -3, -1, 0, 1, 3, 5}, {-6, -5, -4, 3, 4}} {
+				text := "d,x"
+				for _, hour := range hours {
+					text += jump.Add(time.Duration(hour)*time.Hour).Format("\n"+time.DateTime) + ",1"
+				}
+				for _, spacing := range []Spacing{Even, Uneven} {
+					if _, err := ReadCSV(strings.NewReader(text), Options{Spacing: spacing}); !errors.Is(err, ssm.ErrData) || !strings.Contains(err.Error(), "Options.Location") {
+						t.Fatalf("%s: %q gave %v", name, text, err)
+					}
+				}
+				if table, err := ReadCSV(strings.NewReader(text), Options{Location: zone}); err != nil || table.Sequences[0].Len() != hours[len(hours)-1]-hours[0]+1 {
+					t.Fatalf("%s: %q gave %v, %v", name, text, table, err)
+				}
+			}
+		}
+	}
+	expect(t, "d,x\n2024-03-31 05:00,1\n2024-03-31 06:00,2\n2024-03-31 08:00,3", Options{},
+		"x: 2024-03-31 05:00:00=[1] 2024-03-31 06:00:00=[2] 2024-03-31 07:00:00=[NaN] 2024-03-31 08:00:00=[3] 2024-03-31 09:00:00")
+}
