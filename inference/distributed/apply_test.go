@@ -204,7 +204,7 @@ func TestBadFilesAndPanicsLoseNothingElse(t *testing.T) {
 		ok(os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 	}
 	p, s := beam.NewPipelineWithRoot()
-	read := must(distributed.Read(s, filepath.Join(folder, "*.csv"), seqio.Options{Observations: []string{"a", "b"}}))
+	read := must(distributed.Read(s, filepath.Join(folder, "*.csv"), seqio.Options{Observations: []string{"a", "b"}, NoTime: true}))
 	unread := sink[distributed.Failure](s, read.Failures)
 	hourly := beam.WindowInto(s, window.NewFixedWindows(time.Hour), read.Results)
 	scores, failures := sinkBoth[distributed.Scores](s, must(distributed.Score(s, fragile{PanicsAt: 2}, hourly, online.Settings{})))
@@ -236,7 +236,7 @@ func TestEncodingAndTimeZoneReachTheWorkers(t *testing.T) {
 	ok(os.WriteFile(path, []byte("time,\xb0C\n2026-03-29 00:00,1\n2026-03-29 01:00,2\n2026-03-29 03:00,3\n"), 0o600))
 	p, s := beam.NewPipelineWithRoot()
 	got, failures := sinkBoth[ssm.Sequence](s, must(distributed.Read(s, path, seqio.Options{
-		Observations: []string{"°C"}, Encoding: charmap.Windows1252, Location: must(time.LoadLocation("Europe/Berlin")),
+		Observations: []string{"°C"}, Interval: time.Hour, Encoding: charmap.Windows1252, Location: must(time.LoadLocation("Europe/Berlin")),
 	})))
 	execute(t, p)
 	if len(got[path]) != 1 || !mat.Equal(got[path][0].X, mat.NewDense(3, 1, []float64{1, 2, 3})) {
@@ -262,7 +262,8 @@ func TestWhatWouldFailEverywhereFailsAtOnce(t *testing.T) {
 		"no collection":       {failure(distributed.Filter(s, linear, beam.PCollection{}, online.Settings{})), ssm.ErrSettings},
 		"a percentage":        {failure(distributed.Forecast(s, linear, data, distributed.ForecastSettings{Quantiles: []float64{95}})), ssm.ErrSettings},
 		"unnamed columns":     {failure(distributed.Read(s, "*.csv", seqio.Options{})), ssm.ErrSettings},
-		"a made-up zone":      {failure(distributed.Read(s, "*.csv", seqio.Options{Observations: []string{"a"}, Location: time.FixedZone("CET", 3600)})), ssm.ErrSettings},
+		"no length of step":   {failure(distributed.Read(s, "*.csv", seqio.Options{Observations: []string{"a"}})), ssm.ErrSettings},
+		"a made-up zone":      {failure(distributed.Read(s, "*.csv", seqio.Options{Observations: []string{"a"}, Step: 1, Location: time.FixedZone("CET", 3600)})), ssm.ErrSettings},
 		"EM in windows":       {failure(distributed.EM(s, linear, windowed, kalman.EMSettings{})), ssm.ErrSettings},
 		"endless EM":          {failure(distributed.EM(s, linear, data, kalman.EMSettings{Iterations: 1e6})), ssm.ErrSettings},
 		"no recipes":          {failure(distributed.Sweep(s, data, distributed.SweepSettings{})), ssm.ErrSettings},

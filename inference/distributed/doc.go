@@ -14,7 +14,7 @@
 // The first three take a [Source], which is usually the contents of a saved model:
 //
 //	file, err := os.ReadFile("model.npz")
-//	data, err := distributed.Read(scope, "readings/*.csv", seqio.Options{Observations: []string{"speed"}})
+//	data, err := distributed.Read(scope, "readings/*.csv", seqio.Options{Observations: []string{"speed"}, Interval: time.Minute})
 //	scored, err := distributed.Score(scope, distributed.Checkpoint(file), data.Results, online.Settings{})
 //
 // # Errors

@@ -49,7 +49,7 @@ func ExampleScore() {
 	model, err := os.ReadFile("testdata/pump.npz") // written by kalman.SaveModel
 	check(err)
 	pipeline, scope := beam.NewPipelineWithRoot()
-	data, err := distributed.Read(scope, "testdata/*.csv", seqio.Options{Observations: []string{"pressure"}})
+	data, err := distributed.Read(scope, "testdata/*.csv", seqio.Options{Observations: []string{"pressure"}, Step: 1})
 	check(err)
 	scored, err := distributed.Score(scope, distributed.Linear(model), data.Results, online.Settings{})
 	check(err)
@@ -67,7 +67,7 @@ func ExampleEM() {
 	start, err := os.ReadFile("testdata/pump.npz")
 	check(err)
 	pipeline, scope := beam.NewPipelineWithRoot()
-	data, err := distributed.Read(scope, "testdata/*.csv", seqio.Options{Observations: []string{"pressure"}})
+	data, err := distributed.Read(scope, "testdata/*.csv", seqio.Options{Observations: []string{"pressure"}, Step: 1})
 	check(err)
 	fitted, err := distributed.EM(scope, start, data.Results, kalman.EMSettings{Iterations: 2})
 	check(err)
@@ -92,7 +92,7 @@ func printTrial(trial distributed.Trial) { fmt.Println("the best is recipe", tri
 
 func ExampleSweep() {
 	pipeline, scope := beam.NewPipelineWithRoot()
-	data, err := distributed.Read(scope, "testdata/*.csv", seqio.Options{Observations: []string{"pressure"}})
+	data, err := distributed.Read(scope, "testdata/*.csv", seqio.Options{Observations: []string{"pressure"}, Step: 1})
 	check(err)
 	trials, err := distributed.Sweep(scope, data.Results, distributed.SweepSettings{
 		Recipes: []distributed.Recipe{NearLinear{States: 1, Rate: 1e-5}, NearLinear{States: 1, Rate: 0.03}},

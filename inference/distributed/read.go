@@ -24,12 +24,17 @@ func init() {
 // KV<string, ssm.Sequence>. A sequence's key is its id or, in a table without ids, the
 // file's path. A file that cannot be understood is a failure under its path.
 //
-// The options must name the observations, since files may differ in their columns.
+// The options must name the observations, since files may differ in their columns. They
+// must also give the Step or Interval, or set NoTime or another Spacing: from its own rows,
+// a file that lacks every other reading would get steps twice as long as the model's.
 // Their Location and Encoding must have IANA names, under which they reach the workers.
 // Import the package of Beam that serves the pattern's file system.
 func Read(s beam.Scope, pattern string, o seqio.Options) (Output, error) {
 	if len(o.Observations) == 0 {
 		return Output{}, fmt.Errorf("%w: name the columns in Options.Observations", ssm.ErrSettings)
+	}
+	if o.Spacing == seqio.Even && !o.NoTime && o.Step == 0 && o.Interval == 0 {
+		return Output{}, fmt.Errorf("%w: all files must have one length of step; set Options.Step, Interval or NoTime", ssm.ErrSettings)
 	}
 	fn, err := newReadFn(o)
 	if err != nil {
