@@ -91,7 +91,7 @@ type span struct {
 }
 
 func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
-	st := &stepper{problem: p, settings: s, weights: w, trained: p.trained(), team: parallel.NewTeam(s.Workers), moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
+	st := &stepper{problem: p, settings: s, weights: w, trained: p.trained(), moments: [2][]plan.Floats{w.allocAll(), w.allocAll()}}
 	workers := max(1, s.Workers/shards)
 	for range shards {
 		st.shards = append(st.shards, &shard{
@@ -110,7 +110,9 @@ func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
 		sh.noise, sh.total = st.noise.Fork(uint64(i)), tally{}
 		return st.differentiateShare(sh, st.examples[n*i/shards:n*(i+1)/shards])
 	}}
-	scratch := w.alloc(s.Workers * spanSize)
+	busy := min(s.Workers, max(shards, len(st.spans)))
+	st.team = parallel.NewTeam(busy)
+	scratch := w.alloc(busy * spanSize)
 	overSpans := func(f func(*span, plan.Floats)) phase {
 		return phase{tasks: len(st.spans), work: func(worker, i int) error {
 			defer kernel.FlushDenormals().Restore()
@@ -134,7 +136,7 @@ func mostlyWide(p Problem, w *weights, batchSize int) (wide bool) {
 	}
 	defer parallel.Recover(new(error))
 	var b Batch
-	examples := make([]int, batchSize)
+	examples := make([]int, p.most(batchSize))
 	for i := range examples {
 		examples[i] = i % p.Data.Len()
 	}

@@ -119,6 +119,8 @@ func TestSharingTheWorkChangesOnlyRounding(t *testing.T) {
 	}{
 		"pieces":                  {[]int{8, 1}, 2, 6, []int{4, 5, 6}},
 		"few rows, large weights": {[]int{601, 530, 1}, 3, 0, []int{32}},
+		"large weights in pieces": {[]int{601, 530, 1}, 2, 16, []int{16}},
+		"no cap on the workers":   {[]int{8, 1}, math.MaxInt, 0, []int{4}},
 	} {
 		var rows []int
 		fit := func(workers, piece int) []float64 {

@@ -157,6 +157,7 @@ func (p *Program) fork(n int, at placement, totals []*Value, planShare func(shar
 	if n == 1 {
 		return planShare(all)
 	}
+	p.busy = max(p.busy, n)
 	shares := make([][]kernel.Call, n)
 	shares[0] = planShare(share{0, n})
 	first := at.matrices(totals)

@@ -11,6 +11,7 @@ import (
 type Program struct {
 	arena
 	workers int
+	busy    int // the most workers that have a share at once
 	team    *parallel.Team
 	mode    kernel.Mode // from before the run
 	calls   []kernel.Call
@@ -31,7 +32,7 @@ func Compile(b *Block, inputs map[*Value][]byte, outputs []*Value, workers int) 
 	b.prune()
 	b.fuse()
 
-	p := &Program{workers: workers, team: parallel.NewTeam(workers)}
+	p := &Program{workers: workers}
 	at := placement{}
 	for v, memory := range inputs {
 		at[v] = kernel.Operand{Ptr: unsafe.Pointer(unsafe.SliceData(memory))}
@@ -40,6 +41,7 @@ func Compile(b *Block, inputs map[*Value][]byte, outputs []*Value, workers int) 
 	for _, in := range b.instrs {
 		p.calls = append(p.calls, p.planShared(in, at)...)
 	}
+	p.team = parallel.NewTeam(p.busy)
 	for _, m := range at.matrices(kept) {
 		p.outputs = append(p.outputs, m.Bytes(0))
 	}
