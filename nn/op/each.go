@@ -9,11 +9,11 @@ import (
 // search that no other op covers. It has no gradient.
 //
 // Every input is B×…. A function sets all of dst, which is one row of the result,
-// from the same row of each input. Rows may be computed side by side, each core with a
-// function of its own from newFunc, so that a function may keep memory to work in.
+// from a copy of the same row of each input. Rows may be computed side by side, each core
+// with a function of its own from newFunc, so that a function may keep memory to work in.
 func Each(width int, newFunc func() func(dst []float64, x [][]float64), x ...*Node) *Node {
-	if len(x) == 0 {
-		fail("Each", "no input")
+	if len(x) == 0 || width < 1 {
+		fail("Each", "%d inputs and a width of %d", len(x), width)
 	}
 	rows := Dim(x[0], 0)
 	for _, n := range x {
@@ -23,16 +23,13 @@ func Each(width int, newFunc func() func(dst []float64, x [][]float64), x ...*No
 	}
 	return apply(rule{name: "Each", in: x, lower: eachRow(rows, width, scalarCost,
 		func() rowsFunc[float32] { return widened(newFunc(), width, x) },
-		func() rowsFunc[float64] { return newFunc() },
+		func() rowsFunc[float64] { return copying(newFunc(), x) },
 	)}, []int{rows, width})
 }
 
 // widened runs f on rows of float32.
 func widened(f rowsFunc[float64], width int, x Nodes) rowsFunc[float32] {
-	result, wide := make([]float64, width), make([][]float64, len(x))
-	for i, n := range x {
-		wide[i] = make([]float64, size(n.Shape()[1:]))
-	}
+	result, wide := make([]float64, width), rowOfEach(x)
 	return func(dst []float32, x [][]float32) {
 		for i, row := range x {
 			kernel.Widen(wide[i], row)
@@ -40,6 +37,24 @@ func widened(f rowsFunc[float64], width int, x Nodes) rowsFunc[float32] {
 		f(result, wide)
 		kernel.Narrow(dst, result)
 	}
+}
+
+// copying keeps f from changing rows that other ops read, as sorting them would.
+func copying(f rowsFunc[float64], x Nodes) rowsFunc[float64] {
+	copies := rowOfEach(x)
+	return func(dst []float64, x [][]float64) {
+		for i, row := range x {
+			copy(copies[i], row)
+		}
+		f(dst, copies)
+	}
+}
+
+func rowOfEach(x Nodes) (rows [][]float64) {
+	for _, n := range x {
+		rows = append(rows, make([]float64, size(n.Shape()[1:])))
+	}
+	return rows
 }
 
 // rowsFunc computes a row of an op's output from the same row of each input.

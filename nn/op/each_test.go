@@ -1,6 +1,7 @@
 package op_test
 
 import (
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -26,5 +27,18 @@ func TestEach(t *testing.T) {
 			return nil, op.Nodes{op.Each(2, argmax, x[0], in[1])}
 		})
 		graphtest.Close(t, "in a loop", graphtest.Eval(t, steps[0]), []float64{1, 7, 0, 8, 2, 7, 1, 8}, 0)
+	}
+}
+
+func TestEachMaySortItsRows(t *testing.T) {
+	median := func() func(dst []float64, x [][]float64) {
+		return func(dst []float64, x [][]float64) {
+			slices.Sort(x[0])
+			dst[0] = x[0][1]
+		}
+	}
+	for _, dt := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
+		x := graphtest.Inputs(dt, graphtest.Array{Shape: []int{2, 3}, Elements: []float64{3, 1, 2, 5, 9, 4}})[0]
+		graphtest.Close(t, "less the median", graphtest.Eval(t, op.Sub(x, op.Each(1, median, x))), []float64{1, -1, 0, 0, 4, -1}, 0)
 	}
 }
