@@ -16,8 +16,13 @@ import (
 // therefore depend only on the mean and the covariance of those, and if a sequence
 // has D values, 2D stand-ins with the same moments serve for any number of them.
 
-// leastSavedSteps is how many steps of smoothing repay the making of stand-ins.
-const leastSavedSteps = 256
+const (
+	// leastSavedSteps is how many steps of smoothing repay the making of stand-ins.
+	leastSavedSteps = 256
+	// mostValues bounds D. A sequence adds D² terms to the covariance, on one
+	// core, whereas smoothing it takes time in proportion to its length.
+	mostValues = 128
+)
 
 // expectCondensed is the E step through stand-ins. It reports false if none are worth
 // making, and after any error, which the sequences themselves can give with its place.
@@ -62,7 +67,7 @@ func (s *Statistics) scale(to, from int) {
 func findCohorts(seqs []ssm.Sequence, d ssm.Dims) (cohorts [][]ssm.Sequence, rest []ssm.Sequence) {
 	worthwhile := func(count, steps int) bool {
 		standIns := 2 * steps * (d.Obs + d.Control)
-		return 2*count >= 3*standIns && (count-standIns)*steps >= leastSavedSteps
+		return standIns <= 2*mostValues && 2*count >= 3*standIns && (count-standIns)*steps >= leastSavedSteps
 	}
 	index := map[string]int{}
 	var gaps []byte

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/latent/latent/inference/kalman"
+	"github.com/latent/latent/sampling"
 	"github.com/latent/latent/ssm"
 )
 
@@ -53,6 +54,42 @@ func TestManyShortSequencesEqualTheirParts(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The stand-ins' rounding must not seem to determine what the sequences leave open.
+func TestManyShortSequencesThatAreDegenerate(t *testing.T) {
+	for seed := range uint64(24) {
+		r := newRandom(seed)
+		s := plainShape(2+r.IntN(2), 2, 3)
+		s.controls, s.feedthrough, s.rRank = 3, true, r.IntN(3)
+		model, level := r.problem(s).model, []float64{0, 1e4}[seed%2]
+		var seqs []ssm.Sequence
+		for range 300 {
+			u := mat.NewDense(s.steps, s.controls, nil)
+			for step := range s.steps {
+				v := level + r.NormFloat64()
+				u.SetRow(step, [][]float64{{v, 3 * v, 1}, {v, 0, 0.1}, {0, 0, 0}}[seed%3])
+				if seed%3 == 2 {
+					u.Set(step, r.IntN(s.controls), 1)
+				}
+			}
+			seq, _, err := ssm.Simulate(model, s.steps, u, sampling.NewStream(r.Uint64()))
+			ok(err)
+			seqs = append(seqs, seq)
+		}
+		parts := must(kalman.Expect(t.Context(), model, seqs[:1], 1))
+		for piece := range slices.Chunk(seqs[1:], 20) {
+			ok(parts.Merge(must(kalman.Expect(t.Context(), model, piece, 1))))
+		}
+		whole := must(kalman.Expect(t.Context(), model, seqs, 0))
+		nearScalar(t, "the log likelihood", whole.LogLik(), parts.LogLik(), 1e-9)
+		got, want := must(whole.Maximise(0)).System(), must(parts.Maximise(0)).System()
+		for _, pair := range [][2]ssm.Affine{{got.Transition, want.Transition}, {got.Emission, want.Emission}} {
+			near(t, "a matrix", pair[0].State, pair[1].State, 1e-7)
+			near(t, "a control's matrix", pair[0].Control, pair[1].Control, 1e-7)
+			near(t, "a covariance", pair[0].Cov, pair[1].Cov, 1e-7)
+		}
+	}
 }
 
 func TestOneOfManyShortSequencesIsBlamed(t *testing.T) {
