@@ -172,7 +172,10 @@ func TestNoReadingKeepsAMonitorFromBeingSaved(t *testing.T) {
 		for step := range int64(100) {
 			_, _ = m.Observe("a", online.Reading{Step: step, X: []float64{float64(1-step%2*2) * 1e153, 0}})
 		}
-		ok(m.Restore(bytes.NewReader(saved(m))))
+		var file bytes.Buffer
+		if err := errors.Join(m.Save(&file), m.Restore(&file)); err != nil {
+			t.Errorf("method %d: %v", method, err)
+		}
 	}
 }
 
