@@ -61,15 +61,7 @@ func (s *sheet) checkOneTime(r roles) (err error) {
 
 // sort puts the rows of q in order of their times, which must differ, and sets its beat.
 func (s *sheet) sort(q *series, timeColumn int, p pace) error {
-	rising, steady := true, len(q.times) > 1
-	for k := 1; k < len(q.times) && rising; k++ {
-		gap := q.times[k].since(q.times[k-1])
-		rising, steady, q.beat = gap > 0, steady && gap > 0 && (k == 1 || gap == q.beat), gap
-	}
-	if !steady {
-		q.beat = 0
-	}
-	if rising {
+	if q.beat = beatOf(q.times); q.beat > 0 || rises(q.times) {
 		return nil
 	}
 	if cyclic := slices.Contains(cycles, s.columns[timeColumn].base) && !p.dated || p.dated && p.date(q.times[0]).Year() == 0; cyclic {
@@ -93,6 +85,30 @@ func (s *sheet) sort(q *series, timeColumn int, p pace) error {
 		return s.cellError(q.rows[k], timeColumn, "repeats the time of %s; %s", s.where(q.rows[k-1]), advice)
 	}
 	return nil
+}
+
+// beatOf returns the time by which each of the times follows the last, or 0 if there is no one such.
+func beatOf(times []moment) float64 {
+	if len(times) < 2 {
+		return 0
+	}
+	beat, last := times[1].since(times[0]), times[1]
+	for _, m := range times[2:] {
+		if m.since(last) != beat {
+			return 0
+		}
+		last = m
+	}
+	return max(beat, 0)
+}
+
+func rises(times []moment) bool {
+	for k := 1; k < len(times); k++ {
+		if times[k].since(times[k-1]) <= 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // However short, a sequence takes the memory of about cellsASequence cells.

@@ -382,3 +382,21 @@ func TestWorkersAgree(t *testing.T) {
 		}
 	}
 }
+
+// Naming each column of a wide table takes time linear in their number.
+func BenchmarkNamedColumns(b *testing.B) {
+	for _, width := range []int{1_000, 10_000} {
+		names := make([]string, width)
+		for j := range names {
+			names[j] = fmt.Sprint("x", j)
+		}
+		text := strings.Join(names, ",") + strings.Repeat("\n1.5"+strings.Repeat(",1.5", width-1), 3)
+		b.Run(fmt.Sprint(width), func(b *testing.B) {
+			for b.Loop() {
+				if _, err := ReadCSV(strings.NewReader(text), Options{Observations: names[width/2:]}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

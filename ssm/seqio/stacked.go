@@ -85,19 +85,25 @@ func (s *stacked) columnsOf(name string) (columns []int) {
 	return columns
 }
 
-// namesArray reports whether one of the names is that of an array or of one of its columns.
-func namesArray(names []string, array string) bool {
-	return slices.ContainsFunc(names, func(name string) bool {
-		return name != "" && (fold(name) == fold(array) || strings.HasPrefix(fold(name), fold(array)+"["))
-	})
+// naming returns a test of whether one of the names is that of an array or of one of its columns.
+func naming(names ...string) func(array string) bool {
+	arrays := map[string]bool{}
+	for _, name := range names {
+		name = fold(name)
+		arrays[name] = name != ""
+		if i := strings.LastIndexByte(name, '['); i > 0 {
+			arrays[name[:i]] = true
+		}
+	}
+	return func(array string) bool { return arrays[fold(array)] }
 }
 
 // stackArrays reads a file of arrays as a table.
 func (in *input) stackArrays() (s *sheet, err error) {
 	s = &sheet{Options: in.Options, rowWord: "row", pointsOnly: true}
 	s.Decimal, s.Delimiter = 0, 0
-	named := slices.Concat(s.Observations, s.Controls, []string{s.Time, s.ID})
-	needed := func(name string) bool { return len(s.Observations) == 0 || namesArray(named, name) }
+	named := naming(slices.Concat(s.Observations, s.Controls, []string{s.Time, s.ID})...)
+	needed := func(name string) bool { return len(s.Observations) == 0 || named(name) }
 	arrays := make([]*Array, 1)
 	if in.startsWith(npy.ZipMagic) {
 		arrays, s.unused, err = in.arrays(needed)
@@ -115,13 +121,13 @@ func (in *input) stackArrays() (s *sheet, err error) {
 	for _, a := range arrays {
 		shape := a.raw.Shape
 		fits := len(shape) >= len(lead) && slices.Equal(shape[:len(lead)], lead) && a.count() > 0
-		shared := !fits && slices.Equal(shape, []int{table.steps}) && (namesArray(named, a.name) || slices.Contains(timeNames, baseName(a.name)))
+		shared := !fits && slices.Equal(shape, []int{table.steps}) && (named(a.name) || slices.Contains(timeNames, baseName(a.name)))
 		switch {
 		case shared:
 			s.names, table.columns = append(s.names, a.name), append(table.columns, arrayColumn{Array: a, width: 1, shared: true})
 		case fits && (len(shape) == len(lead) || needed(a.name) || a.name == ""):
 			s.addColumns(table, a, shape[len(lead):])
-		case namesArray(named, a.name) || needed(a.name) && len(shape) > 0 && a.raw.IsNumeric():
+		case named(a.name) || needed(a.name) && len(shape) > 0 && a.raw.IsNumeric():
 			return nil, fmt.Errorf("%w: array %.40q has shape %v, which does not begin with the rows, %v; choose arrays in Options.Observations", ssm.ErrData, a.name, shape, lead)
 		default:
 			s.unused = append(s.unused, a.name)
@@ -154,10 +160,10 @@ func (s *sheet) addColumns(table *stacked, a *Array, shape []int) {
 func (s *sheet) leadingAxes(arrays []*Array) ([]int, error) {
 	var shape []int
 	var all []string
-	tables := 0
+	tables, isObservation, isControl := 0, naming(s.Observations...), naming(s.Controls...)
 	for _, a := range arrays {
 		all = append(all, fmt.Sprintf("%.40q %v", a.name, a.raw.Shape))
-		observed := a.name == "" || namesArray(s.Observations, a.name) || len(s.Observations) == 0 && a.raw.IsNumeric() && !namesArray(s.Controls, a.name)
+		observed := a.name == "" || isObservation(a.name) || len(s.Observations) == 0 && a.raw.IsNumeric() && !isControl(a.name)
 		if observed && len(a.raw.Shape) > len(shape) {
 			shape = a.raw.Shape
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 )
 
@@ -44,7 +45,8 @@ func (s *sheet) numbers(columns []int, marks []byte) *numberReader {
 // matrix returns the finite values of the rows, each row at its step, and NaN elsewhere.
 func (n *numberReader) matrix(rows []row, at steps) (_ *mat.Dense, err error) {
 	data, width := n.plainRows(rows, at, n.indices, n.marks), len(n.indices)
-	for i := range rows {
+	complete := !n.special && !floats.HasNaN(data)
+	for i := 0; i < len(rows) && !complete; i++ {
 		values := data[at.of(i)*width:][:width]
 		for k, v := range values {
 			if math.IsNaN(v) || n.special && (n.units[k] == percent || slices.Contains(n.codes, v)) {
