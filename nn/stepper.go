@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -104,6 +105,12 @@ func newStepper(p Problem, s Settings, w *weights, shards int) *stepper {
 		for from := 0; from < param.size() && st.trained[param.Param]; from += spanSize {
 			st.spans = append(st.spans, span{param: i, from: from, n: min(spanSize, param.size()-from)})
 		}
+	}
+	// Workers take spans from both ends of the list. With the tops of all matrices first and their
+	// bottoms last, each updates the rows whose gradient it has just computed, if they share one graph.
+	if shards == 1 {
+		depth := func(s span) float64 { return (float64(s.from) + float64(s.n)/2) / float64(w.params[s.param].size()) }
+		slices.SortStableFunc(st.spans, func(a, b span) int { return cmp.Compare(depth(a), depth(b)) })
 	}
 	st.differentiate = phase{tasks: shards, work: func(_, i int) error {
 		sh, n := st.shards[i], len(st.examples)
