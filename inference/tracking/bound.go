@@ -8,6 +8,7 @@ import (
 // hypothesis explains a batch of videos (T×B×H×W) by one number of objects.
 type hypothesis struct {
 	sprites  Sprites
+	outline  *op.Node
 	prepared op.Nodes
 	found    dist.Normal // T×B×objects×2
 	trail    trail
@@ -39,7 +40,8 @@ func (m *Model) explain(g Graph, frames *op.Node) explanation {
 		h.sprites, h.logRatio = m.AIR.Sprites(g, looks)
 		h.prepared = m.Finder.Prepare(g, h.sprites)
 		h.found, h.trail = m.follow(g, h.prepared, frames)
-		h.path = m.move(g, h.found, h.sprites.Outline())
+		h.outline = h.sprites.Outline()
+		h.path = m.move(g, h.found, h.outline)
 		h.ink = h.sprites.Ink(h.positions, m.Height, m.Width)
 		h.logLik = m.AIR.logLik(frames, h.ink)
 		e.hypotheses = append(e.hypotheses, h)
@@ -62,15 +64,18 @@ func (e explanation) logWeights(g Graph, frames int) *op.Node {
 // is an unbiased estimate of p(frames, count), and any mean of their logarithms, with its entropy, is below the logarithm of their sum.
 // scenes (B) is AIR's bound on the frames that it saw, each by itself.
 func (m *Model) bound(g Graph, frames *op.Node) (video, scenes *op.Node) {
-	ofScenes := func(s Scene) *op.Node { return op.Sum(op.LogSumExp(s.LogWeights, -1), 0) }
 	if m.Finder == nil {
-		scenes = ofScenes(m.AIR.Infer(g, frames))
+		scenes = m.AIR.Infer(g, frames).bound()
 		return scenes, scenes
 	}
-	e := m.explain(g, frames)
-	logQ := op.LogSoftmax(e.counts(g, op.Dim(frames, 0)), -1)
-	return op.Sum(op.Mul(op.Exp(logQ), op.Sub(e.logWeights(g, op.Dim(frames, 0)), logQ)), -1), ofScenes(e.scenes)
+	e, length := m.explain(g, frames), op.Dim(frames, 0)
+	logWeights := e.logWeights(g, length)
+	logQ := op.LogSoftmax(e.counts(g, logWeights, length), -1)
+	return op.Sum(op.Mul(op.Exp(logQ), op.Sub(logWeights, logQ)), -1), e.scenes.bound()
 }
+
+// bound returns the sum (B) of the bounds of T×B images, each by itself.
+func (s Scene) bound() *op.Node { return op.Sum(op.LogSumExp(s.LogWeights, -1), 0) }
 
 // path is the positions (T×…×2) that were drawn for objects, with each frame's ln p - ln q (T×…).
 type path struct {

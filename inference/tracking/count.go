@@ -4,22 +4,21 @@ import (
 	"github.com/latent/latent/nn/op"
 )
 
-// counts returns the logits (B×counts) of the count's posterior, from the first frames.
+// counts returns the logits (B×counts) of the count's posterior, from the log weights of the first frames.
 //
-// They are the counts' log weights, but for one thing. The likelihood takes the misfit of each frame
+// They are those weights, but for one thing. The likelihood takes the misfit of each frame
 // as new, so a flaw in a description counts T times, and a second object that patches it seems well worth its cost.
 // Here the misfit that moves along with an object is forgiven.
-func (e explanation) counts(g Graph, length int) *op.Node {
-	logits := e.logWeights(g, length)
+func (e explanation) counts(g Graph, logWeights *op.Node, length int) *op.Node {
 	if length == 1 {
-		return logits
+		return logWeights
 	}
 	first := func(x *op.Node) *op.Node { return op.Slice(x, 0, 0, length) }
-	forgiven := op.Nodes{g.Full(0, op.Dim(logits, 0))}
+	forgiven := op.Nodes{g.Full(0, op.Dim(logWeights, 0))}
 	for _, h := range e.hypotheses {
 		forgiven = append(forgiven, e.air.carried(g, first(op.Sub(e.frames, capped(h.ink))), first(h.positions)))
 	}
-	return op.StopGradient(op.Add(logits, stack(1, forgiven)))
+	return op.StopGradient(op.Add(logWeights, stack(1, forgiven)))
 }
 
 // carried returns the nats (B) that are lost to the part of a misfit (T×B×H×W) which

@@ -77,7 +77,7 @@ func Fit(ctx context.Context, m *Model, data Dataset, s Settings) (report Report
 	if trainable(m.AIR) {
 		stages = append(stages, stage{name: "scenes", time: 4, steps: 1, batch: 1, rate: 1, report: &report.Scenes, problem: func() (nn.Problem, error) {
 			return m.frameProblem(data, s.Validation, 1, func(g Graph, frames *op.Node) (bound, aside *op.Node) {
-				return op.LogSumExp(m.AIR.Infer(g, frames).LogWeights, -1), nil
+				return m.AIR.Infer(g, frames).bound(), nil
 			}), nil
 		}})
 	}

@@ -86,8 +86,8 @@ func NewTracker(m *Model, r nn.Runtime) (t *Tracker, err error) {
 func (t *Tracker) buildBegin(graph *nn.Graph) (outputs op.Nodes) {
 	m, g, frames := &t.model, Graph{graph, true}, graph.Data(framesName)
 	var layouts []layout
-	add := func(positions *op.Node, found dist.Normal, s Sprites, prepared, changing op.Nodes) {
-		state := append(op.Nodes{s.Glimpses, s.Size, s.Outline()}, prepared...)
+	add := func(positions *op.Node, found dist.Normal, s Sprites, outline *op.Node, prepared, changing op.Nodes) {
+		state := append(op.Nodes{s.Glimpses, s.Size, outline}, prepared...)
 		l := layout{changing: len(state)}
 		state = append(state, changing...)
 		for _, n := range state {
@@ -101,13 +101,13 @@ func (t *Tracker) buildBegin(graph *nn.Graph) (outputs op.Nodes) {
 		for count := 1; count <= m.AIR.Objects; count++ {
 			sprites, _ := m.AIR.Sprites(g, scene.First(count))
 			found := mapNormal(scene.Position, func(x *op.Node) *op.Node { return op.Slice(x, -2, 0, count) })
-			add(found.Loc, found, sprites, nil, nil)
+			add(found.Loc, found, sprites, sprites.Outline(), nil, nil)
 		}
 	} else {
 		e := m.explain(g, frames)
-		outputs = op.Nodes{e.counts(g, m.described())}
+		outputs = op.Nodes{e.counts(g, e.logWeights(g, m.described()), m.described())}
 		for _, h := range e.hypotheses {
-			add(h.positions, h.found, h.sprites, h.prepared, append(op.Nodes{h.trail.last, h.trail.step}, h.end...))
+			add(h.positions, h.found, h.sprites, h.outline, h.prepared, append(op.Nodes{h.trail.last, h.trail.step}, h.end...))
 		}
 	}
 	if t.layouts == nil {
